@@ -1,0 +1,1 @@
+"""What a trial will spend, and the allowances that hold it to that."""

@@ -1,0 +1,1 @@
+"""Names to envs, and every kind of env behind one interface."""

@@ -1,0 +1,1 @@
+"""Plays exactly the episodes asked for, and scores them."""

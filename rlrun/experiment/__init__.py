@@ -1,0 +1,1 @@
+"""Experiment files to checked trials."""

@@ -1,0 +1,1 @@
+"""The training cycles, batch builders, replay and learner."""

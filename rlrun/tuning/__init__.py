@@ -1,0 +1,1 @@
+"""Starts Ray and runs trials under Tune."""
