@@ -1,0 +1,3 @@
+from rlrun.cli.main import main
+
+main()
