@@ -14,7 +14,9 @@ class Trial:
     id: str
     experiment: str
     run: str
-    env: str
+    """An algorithm's name in `budget.cadence.CYCLES`, or the import path of a Trainable or an Algorithm."""
+    env: str | None
+    """Only a user's Trainable may have none."""
     config: Mapping[str, Any]
     """Today's key names, with every default of the algorithm filled in."""
     params: Mapping[str, Any] = field(default_factory=dict)
@@ -26,9 +28,13 @@ class Trial:
     stop: Mapping[str, float] = field(default_factory=dict)
     stop_mode: Literal["exact", "iteration"] = "exact"
     checkpoint_frequency: int = 0
-    """In iterations; 0 saves only at the end."""
+    """In iterations; with 0 only the clock and the end give checkpoints."""
+    checkpoint_seconds: float = 300
+    """The longest time between two checkpoints; 0 turns the clock off."""
     checkpoints_to_keep: int | None = None
     max_env_instances: int | None = None
+    max_failures: int = 0
+    env_steps_key: str | None = None
     search_path: Sequence[str] = ()
     """Absolute folders in which the user's modules are looked for first."""
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
