@@ -1,7 +1,7 @@
 """One trial of an experiment, as every later layer sees it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from rlrun.notices import Place
@@ -22,6 +22,8 @@ class Trial:
     params: Mapping[str, Any] = field(default_factory=dict)
     seed: int | None = None
     """None until a run draws one."""
+    repeat: int = 0
+    """Tells apart the trials of one seed that must not share its random streams, as `num_samples` makes."""
     wrappers: Sequence[Mapping[str, Mapping[str, Any]]] = ()
     """Each is `{import path: keywords}`."""
     imports: Sequence[str] = ()
@@ -40,8 +42,21 @@ class Trial:
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
     """By dotted name (`config.lr`, `stop.timesteps_total`). A setting with no place is a default."""
 
+    def with_config(self, changes: Mapping[str, Any]) -> "Trial":
+        """This trial with other values for these dotted names within its config."""
+        config = self.config
+        for name, value in changes.items():
+            config = with_value(config, [name] if name in config else name.split("."), value)
+        return replace(self, config=config, params={**self.params, **changes})
+
     def as_data(self) -> dict[str, Any]:
         """The settings without what is particular to this machine; `Trial(**data)` reads them back."""
         return {
             f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("search_path", "places")
         }
+
+
+def with_value(tree: Mapping[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
+    """A copy of nested mappings with one value changed; what did not change is shared."""
+    first, *rest = path
+    return {**tree, first: with_value(tree.get(first) or {}, rest, value) if rest else value}
