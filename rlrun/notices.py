@@ -41,3 +41,15 @@ class UserError(Exception):
 
 class RunFailure(Exception):
     """An env or other user code failed. The message is all that is shown, the user's traceback included."""
+
+
+def failure_text(error: BaseException) -> str:
+    """What to show for a failure: rlrun's own message, or the traceback from where it left rlrun's code."""
+    if isinstance(error, UserError | RunFailure):
+        return str(error)
+    import traceback
+
+    frames = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith("rlrun."):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
