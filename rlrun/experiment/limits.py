@@ -1,0 +1,12 @@
+"""The sizes past which input is refused. All lie far above real use."""
+
+FILE_BYTES = 1_000_000
+VALUES = 100_000
+"""In one file, with its aliases expanded."""
+NESTING = 40
+EXTENDS = 20
+"""Files in one chain of `extends`."""
+TRIALS = 10_000
+TRIAL_VALUES = 5_000_000
+"""Trials times the values that each holds."""
+WHOLE_NUMBER = 2**63 - 1
