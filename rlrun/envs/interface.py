@@ -25,6 +25,9 @@ class Start:
     """How one episode is to be reset."""
 
     id: int
+    """Seeds what else is random in the episode: exploration in evaluation, and who plays whom."""
+    index: int = 0
+    """Its place in an evaluation."""
     seed: int | None = None
     options: Mapping[str, Any] | None = None
     case: str | None = None

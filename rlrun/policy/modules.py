@@ -1,0 +1,151 @@
+"""Builds each algorithm's RLModule. RLlib's own are extended only to obey action masks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from ray.rllib.algorithms.appo.torch.default_appo_torch_rl_module import DefaultAPPOTorchRLModule
+from ray.rllib.algorithms.dqn.dqn_catalog import DQNCatalog
+from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
+from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
+from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
+from ray.rllib.algorithms.sac.sac_catalog import SACCatalog
+from ray.rllib.algorithms.sac.torch.default_sac_torch_rl_module import DefaultSACTorchRLModule
+from ray.rllib.algorithms.tqc.torch.default_tqc_torch_rl_module import DefaultTQCTorchRLModule
+from ray.rllib.algorithms.tqc.tqc_catalog import TQCCatalog
+from ray.rllib.core.rl_module.apis import TARGET_NETWORK_ACTION_DIST_INPUTS
+
+from rlrun.import_paths import load_object
+from rlrun.notices import UserError
+from rlrun.policy.networks import ImageCatalog, PlainCriticCatalog
+
+FORBIDDEN_MARGIN = 60.0
+"""How far below the best allowed action a forbidden one is put: never drawn, yet with a finite logarithm."""
+
+Batch = dict[str, Any]
+
+
+def masked(module: Any, batch: Batch, outputs: Batch, key: str, observation: str = "obs") -> Batch:
+    """Lowers the logits or Q-values under `key` for the actions that the observation's last entries forbid."""
+    if size := module.model_config["action_mask_size"]:
+        vector = batch[observation]["vector"] if isinstance(batch[observation], dict) else batch[observation]
+        allowed = vector[..., -size:] > 0
+        best = torch.where(allowed, outputs[key].detach(), -torch.inf).amax(dim=-1, keepdim=True)
+        outputs[key] = torch.where(allowed, outputs[key], best - FORBIDDEN_MARGIN)
+    return outputs
+
+
+class ActorCritic(DefaultPPOTorchRLModule):
+    def _forward(self, batch: Batch, **kwargs: Any) -> Batch:
+        return masked(self, batch, super()._forward(batch, **kwargs), "action_dist_inputs")
+
+    def _forward_train(self, batch: Batch, **kwargs: Any) -> Batch:
+        return masked(self, batch, super()._forward_train(batch, **kwargs), "action_dist_inputs")
+
+
+class ActorCriticWithTarget(ActorCritic, DefaultAPPOTorchRLModule):
+    def forward_target(self, batch: Batch) -> Batch:
+        return masked(self, batch, super().forward_target(batch), TARGET_NETWORK_ACTION_DIST_INPUTS)
+
+
+class QNetwork(DefaultDQNTorchRLModule):
+    def _qf_forward_helper(self, batch: Batch, encoder: Any, head: Any) -> Batch:
+        return masked(self, batch, super()._qf_forward_helper(batch, encoder, head), "qf_preds")
+
+
+class SoftActorCritic(DefaultSACTorchRLModule):
+    def _forward_inference(self, batch: Batch) -> Batch:
+        return masked(self, batch, super()._forward_inference(batch), "action_dist_inputs")
+
+    def _forward_train_discrete(self, batch: Batch) -> Batch:
+        outputs = super()._forward_train_discrete(batch)
+        if self.model_config["action_mask_size"]:
+            for suffix, observation in (("", "obs"), ("_next", "new_obs")):
+                key = f"action_log_probs{suffix}"
+                outputs[key] = masked(self, batch, outputs, key, observation)[key].log_softmax(dim=-1)
+                outputs[f"action_probs{suffix}"] = outputs[key].exp()
+        return outputs
+
+
+class ActorCriticCatalog(ImageCatalog, PPOCatalog): ...
+
+
+class QNetworkCatalog(ImageCatalog, DQNCatalog): ...
+
+
+class SoftActorCriticCatalog(PlainCriticCatalog, SACCatalog): ...
+
+
+class QuantileCriticCatalog(PlainCriticCatalog, TQCCatalog): ...
+
+
+@dataclass(frozen=True)
+class ModuleKind:
+    module_class: Any
+    catalog_class: Any
+    action_spaces: tuple[type, ...] = (spaces.Space,)
+    config_keys: tuple[str, ...] = ()
+    """The settings that RLlib copies into the model's config."""
+    shares_layers: bool = False
+    recurrent: bool = True
+
+
+_Q_NETWORK = ModuleKind(
+    QNetwork,
+    QNetworkCatalog,
+    (spaces.Discrete,),
+    ("double_q", "dueling", "epsilon", "num_atoms", "v_min", "v_max"),
+)
+MODULE_KINDS = {
+    "PPO": ModuleKind(ActorCritic, ActorCriticCatalog),
+    "IMPALA": ModuleKind(ActorCritic, ActorCriticCatalog, shares_layers=True),
+    "APPO": ModuleKind(ActorCriticWithTarget, ActorCriticCatalog),
+    "DQN": _Q_NETWORK,
+    "R2D2": _Q_NETWORK,
+    "SAC": ModuleKind(
+        SoftActorCritic, SoftActorCriticCatalog, (spaces.Discrete, spaces.Box), ("twin_q",), recurrent=False
+    ),
+    "TQC": ModuleKind(
+        DefaultTQCTorchRLModule,
+        QuantileCriticCatalog,
+        (spaces.Box,),
+        ("twin_q", "n_quantiles", "n_critics", "top_quantiles_to_drop_per_net"),
+        recurrent=False,
+    ),
+}
+
+
+def build_module(
+    run: str,
+    config: Mapping[str, Any],
+    observation_space: spaces.Space[Any],
+    action_space: spaces.Space[Any],
+    *,
+    action_mask_size: int,
+    search_path: Sequence[str],
+) -> Any:
+    kind, spec = MODULE_KINDS[run], config["rl_module_spec"] or {}
+    if not isinstance(action_space, kind.action_spaces):
+        names = " or ".join(space.__name__ for space in kind.action_spaces)
+        raise UserError(f"{run} needs {names} actions, and this env has {action_space}. PPO takes any.")
+    if config["model_config"].get("use_lstm") and not kind.recurrent:
+        raise UserError(f"RLlib's {run} has no recurrent model. Stack observations with a wrapper instead.")
+    model_config = {
+        "vf_share_layers": kind.shares_layers,
+        "max_seq_len": 20,
+        "action_mask_size": action_mask_size,
+        "fusion_critic": any(key.startswith("fusionnet_") for key in config["model_config"]),
+        **{key: config[key] for key in kind.config_keys},
+        **config["model_config"],
+    }
+    own = {key: load_object(path, search_path) for key, path in spec.items() if path}
+    module_class = own.get("module_class", kind.module_class)
+    return module_class(
+        observation_space=observation_space,
+        action_space=action_space,
+        inference_only=False,
+        model_config=model_config,
+        catalog_class=own.get("catalog_class", None if "module_class" in own else kind.catalog_class),
+    )

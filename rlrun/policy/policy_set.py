@@ -1,0 +1,121 @@
+"""A trial's policies, as the actor of a stepping loop and as saved state."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlrun.envs.interface import EnvShape
+from rlrun.envs.spaces import space_from_data, space_to_data
+from rlrun.experiment.trial import Trial
+from rlrun.notices import UserError
+from rlrun.policy.mapping import PolicyMapping
+from rlrun.policy.policy import Policy
+from rlrun.rollout.fragment import prefixed, under
+from rlrun.rollout.lanes import Columns, Episode, Lane
+from rlrun.runs.records import State
+from rlrun.seeds import derive_seed
+
+
+class PolicySet:
+    def __init__(self, trial: Trial, shape: EnvShape) -> None:
+        self.trial, self.shape = trial, shape
+        self.mapping = PolicyMapping(trial, shape)
+        self.policies = {name: Policy(trial, name, *spaces) for name, spaces in self.mapping.spaces.items()}
+
+    @classmethod
+    def from_state(cls, trial: Trial, learned: State) -> "PolicySet":
+        """Needs no env."""
+        policies = cls(trial, shape_from_data(learned.values["env"]))
+        policies.load(learned.arrays)
+        return policies
+
+    def weights(self, *, with_targets: bool = True) -> Columns:
+        """Copies of the weights and filters."""
+        arrays = {}
+        for name, policy in self.policies.items():
+            tensors = policy.module.state_dict()
+            kept = [
+                key for key in tensors if with_targets or not key.startswith(("target_", "_target_", "_old_"))
+            ]
+            arrays |= prefixed(
+                f"{name}/weights/", {key: tensors[key].numpy(force=True).copy() for key in kept}
+            )
+            if policy.filter is not None:
+                arrays[f"{name}/filter"] = policy.filter.moments
+        return arrays
+
+    def load(self, arrays: Columns) -> None:
+        """In place, so that captured graphs and optimizers go on reading the same tensors."""
+        for name, policy in self.policies.items():
+            weights = under(f"{name}/weights/", arrays)
+            for key, tensor in policy.module.state_dict().items():
+                if key not in weights or weights[key].shape != tensor.shape:
+                    raise UserError(
+                        f"The saved weights do not fit the model of {name}: they differ at {key}."
+                    )
+                tensor.copy_(torch.tensor(weights[key]))
+            if policy.filter is not None:
+                policy.filter.load(np.array(arrays[f"{name}/filter"]))
+
+    def seed(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+        for name, policy in self.policies.items():
+            policy.random.seed(derive_seed(seed, name))
+
+
+class TrainingActor:
+    """Draws from the process's random streams, and teaches the filters."""
+
+    def __init__(self, policies: PolicySet, *, explore: bool) -> None:
+        self._mapping, self._policies, self._explore = policies.mapping, policies.policies, explore
+
+    def policy_for(self, agent: Hashable, episode: Episode) -> str:
+        return self._mapping(agent, episode.start.id)
+
+    def act(self, policy: str, lanes: Sequence[Lane], clock: int) -> tuple[Sequence[Any], Columns]:
+        return self._policies[policy].act(lanes, explore=self._explore, observe=True, clock=clock)
+
+    def inputs(self, policy: str, lanes: Sequence[Lane]) -> Columns:
+        return self._policies[policy].inputs(lanes)
+
+
+class EvaluationActor(TrainingActor):
+    """Leaves the filters as they are. Exploring, it gives each move a random stream that its episode fixes."""
+
+    def __init__(self, policies: PolicySet, *, explore: bool, clock: int) -> None:
+        super().__init__(policies, explore=explore)
+        self.clock = clock
+
+    def act(self, policy: str, lanes: Sequence[Lane], clock: int) -> tuple[Sequence[Any], Columns]:
+        chosen = self._policies[policy]
+        if not self._explore:
+            return chosen.act(lanes, explore=False, observe=False, clock=self.clock)
+        actions: list[Any] = []
+        for lane in lanes:
+            seed = derive_seed(lane.episode.start.id, str(lane.agent), lane.episode.length)
+            torch.default_generator.manual_seed(seed)
+            chosen.random.seed(seed)
+            actions += chosen.act([lane], explore=True, observe=False, clock=self.clock)[0]
+        return actions, {}
+
+
+def shape_to_data(shape: EnvShape) -> dict[str, Any]:
+    agents = [
+        {
+            "agent": agent if isinstance(agent, str | int) else str(agent),
+            "observation_space": space_to_data(observation_space),
+            "action_space": space_to_data(action_space),
+        }
+        for agent, (observation_space, action_space) in shape.spaces.items()
+    ]
+    return {"kind": shape.kind, "width": shape.width, "atari": shape.atari, "agents": agents}
+
+
+def shape_from_data(data: Mapping[str, Any]) -> EnvShape:
+    spaces = {
+        agent["agent"]: (space_from_data(agent["observation_space"]), space_from_data(agent["action_space"]))
+        for agent in data["agents"]
+    }
+    return EnvShape(kind=data["kind"], width=data["width"], atari=data["atari"], spaces=spaces)
