@@ -1,19 +1,26 @@
 """The arithmetic of rounds, training steps and updates, which the plan prints and training follows."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from rlrun.experiment.trial import Trial
 
-Cycle = Literal["on-policy", "replay", "asynchronous"]
+Cycle = Literal["on-policy", "replay", "asynchronous", "own-loop", "offline"]
 
 CYCLES: dict[str, Cycle] = {
     "PPO": "on-policy",
     "DQN": "replay",
     "R2D2": "replay",
     "SAC": "replay",
+    "TQC": "replay",
     "IMPALA": "asynchronous",
     "APPO": "asynchronous",
+    "DreamerV3": "own-loop",
+    "BC": "offline",
+    "MARWIL": "offline",
+    "CQL": "offline",
+    "IQL": "offline",
 }
 
 
@@ -27,6 +34,7 @@ class Cadence:
 
     They are minima under `complete_episodes`. With `count_steps_by: agent_steps` a training step ends
     with the first round that brings its agent steps to `batch_steps`, and an iteration likewise.
+    An offline algorithm's sizes count trained samples: its round is one batch read from the data set.
     """
 
     cycle: Cycle
@@ -39,7 +47,7 @@ class Cadence:
     epochs: int = 1
     minibatch_steps: int | None = None
     repeats: int = 1
-    """Replay: updates in a training step. Asynchronous: how often each batch is learned from."""
+    """Replay and own loop: updates in a training step. Asynchronous: how often each batch is learned from."""
 
     @property
     def training_step_steps(self) -> int:
@@ -60,6 +68,8 @@ class Cadence:
 
     def gradient_updates(self, env_steps: int) -> int:
         """Updates in a run of this many steps, with one agent, no recurrence and truncated episodes."""
+        if self.cycle == "offline":
+            return ceil_div(env_steps, self.batch_steps)
         if self.cycle == "asynchronous":
             batches, rest = divmod(env_steps, self.batch_steps)
             return self.repeats * (batches * self.updates_on(self.batch_steps) + self.updates_on(rest))
@@ -76,11 +86,32 @@ def cadence_of(trial: Trial) -> Cadence:
     workers, envs = config["num_env_runners"], config["num_envs_per_env_runner"]
     sub_envs = max(workers, 1) * envs
     batch, fragment = config["train_batch_size"], config["rollout_fragment_length"]
+    if cycle == "offline":
+        return Cadence(
+            cycle=cycle,
+            sub_envs=0,
+            round_steps=batch,
+            rounds_per_training_step=1,
+            batch_steps=batch,
+            min_iteration_steps=config["min_train_timesteps_per_iteration"],
+        )
+    if cycle == "own-loop":
+        batch = config["batch_size_B"] * config["batch_length_T"]
     sizes = {
         "sub_envs": sub_envs,
         "batch_steps": batch,
         "min_iteration_steps": config["min_sample_timesteps_per_iteration"],
     }
+    if cycle == "own-loop":
+        round_steps = sub_envs * (1 if fragment == "auto" else fragment)
+        return Cadence(
+            cycle=cycle,
+            round_steps=round_steps,
+            rounds_per_training_step=1,
+            learning_starts=batch,
+            repeats=math.ceil(config["training_ratio"] * round_steps / batch),
+            **sizes,
+        )
     if cycle == "replay":
         if fragment == "auto":
             fragment = config["n_step"] if isinstance(config["n_step"], int) else config["n_step"][1]

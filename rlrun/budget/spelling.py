@@ -1,0 +1,82 @@
+"""Settings and counts as words, under the names that the user typed."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from rlrun.experiment.trial import Trial
+
+# A setting left at its default is named in the vocabulary of the rest of the file.
+_CLASSIC_NAMES = {
+    "config.num_env_runners": "num_workers",
+    "config.num_envs_per_env_runner": "num_envs_per_worker",
+    "config.num_cpus_per_env_runner": "num_cpus_per_worker",
+    "config.min_sample_timesteps_per_iteration": "timesteps_per_iteration",
+    "config.minibatch_size": "sgd_minibatch_size",
+    "config.num_epochs": "num_sgd_iter",
+    "config.num_steps_sampled_before_learning_starts": "learning_starts",
+    "config.evaluation_num_env_runners": "evaluation_num_workers",
+}
+
+
+def typed_path(trial: Trial, setting: str) -> str:
+    """The dotted name that `--set` takes for a setting such as `config.num_env_runners`."""
+    if setting in trial.places:
+        return trial.places[setting].key
+    if setting in _CLASSIC_NAMES and any(
+        key in trial.places and trial.places[key].key.endswith(name) for key, name in _CLASSIC_NAMES.items()
+    ):
+        return f"config.{_CLASSIC_NAMES[setting]}"
+    return setting
+
+
+def typed_name(trial: Trial, setting: str) -> str:
+    return typed_path(trial, setting).rpartition(".")[2]
+
+
+def shown(trial: Trial, key: str) -> str:
+    """A config key and its value, as in `num_workers: 2 (default)`."""
+    value: Any = trial.config
+    for part in key.split("."):
+        value = value[part]
+    name = typed_name(trial, f"config.{key}")
+    if name.endswith("_per_learner") and key == "train_batch_size" and trial.config["num_learners"] > 1:
+        learners = trial.config["num_learners"]
+        return f"{name}: {value // learners} x num_learners: {learners}"
+    return f"{name}: {_as_yaml(value)}{'' if f'config.{key}' in trial.places else ' (default)'}"
+
+
+def shown_stop(trial: Trial, key: str) -> str:
+    return f"{typed_name(trial, f'stop.{key}')}: {_as_yaml(trial.stop[key])}"
+
+
+def set_options(trial: Trial, changes: Mapping[str, Any]) -> str:
+    """The options that make these changes, ready to be pasted into a shell."""
+    words = []
+    for setting, value in changes.items():
+        path = "stop" if setting == "stop" else typed_path(trial, setting)
+        if setting == "stop":
+            value = {typed_name(trial, f"stop.{key}"): limit for key, limit in value.items()}
+        elif setting == "config.train_batch_size" and path.endswith("_per_learner"):
+            value //= max(trial.config["num_learners"], 1)
+        words += ["--set", shlex.quote(f"{path}={_as_yaml(value)}")]
+    return " ".join(words)
+
+
+def counted(count: object, noun: str) -> str:
+    """`1 round`, `4,000 steps`, `at most 5 episodes`."""
+    text = f"{count:,}" if isinstance(count, int) else str(count)
+    if text == "unknown":
+        text = "an unknown number of"
+    return f"{text} {noun}{'' if text in ('1', 'at most 1', 'at least 1', 'about 1') else 's'}"
+
+
+def in_bytes(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"
+
+
+def _as_yaml(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value)
