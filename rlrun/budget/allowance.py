@@ -48,10 +48,11 @@ def allowance_for_round(
     """`wanted` steps for each sub-env, or as near to that as the limits let it come."""
     starts = deal(starts_left, len(wanted))
     steps = wanted
-    if whole_episodes or env_steps_left < sum(wanted):
+    able = [index for index, want in enumerate(wanted) if running[index] or (want and starts[index])]
+    if whole_episodes or env_steps_left < sum(wanted) or not any(wanted[index] for index in able):
         # Steps go only where they can be spent, or the last of them would never be.
-        able = [index for index, want in enumerate(wanted) if running[index] or (want and starts[index])]
-        shares = dict(zip(able, deal(env_steps_left, len(able)), strict=True)) if able else {}
+        total = env_steps_left if whole_episodes else min(env_steps_left, sum(wanted))
+        shares = dict(zip(able, deal(total, len(able)), strict=True)) if able else {}
         steps = [shares.get(index, 0) for index in range(len(wanted))]
     return Allowance(env_steps=steps, episode_starts=starts, last_start=wanted if whole_episodes else None)
 

@@ -51,6 +51,7 @@ class Score:
     """An episode that was played to its end."""
 
     start: Start
+    sub_env: int
     length: int
     ended_by: str
     returns: Mapping[Hashable, float]

@@ -229,6 +229,7 @@ class Loop:
         self._tally.scores.append(
             Score(
                 start=episode.start,
+                sub_env=episode.sub_env,
                 length=episode.length,
                 ended_by=episode.ended_by,
                 returns=episode.returns,
