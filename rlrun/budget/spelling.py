@@ -72,6 +72,17 @@ def counted(count: object, noun: str) -> str:
     return f"{text} {noun}{'' if text in ('1', 'at most 1', 'at least 1', 'about 1') else 's'}"
 
 
+def params_as_text(params: Mapping[str, Any]) -> str:
+    """As in `lr=0.0003, model.fcnet_hiddens=[64, 64]`."""
+    return ", ".join(f"{key}={value_as_text(value)}" for key, value in params.items())
+
+
+def value_as_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def in_bytes(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"
 

@@ -14,7 +14,7 @@ from rlrun.cli.output import err, flush_stdout, print_notices
 from rlrun.notices import RunFailure, UserError
 
 # Each is the function of that name in the module of that name, imported only to be run or listed.
-COMMANDS = ("explain-stop", "train", "evaluate", "resolve", "schema")
+COMMANDS = ("explain-stop", "train", "evaluate", "report", "resolve", "schema")
 
 
 def main() -> None:
@@ -31,7 +31,7 @@ def main() -> None:
 def run(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit code."""
     app = typer.Typer(
-        add_completion=False,
+        add_completion=True,
         no_args_is_help=True,
         # Typer's rich help imports a Markdown parser and Pygments, which take longer than a whole plan.
         rich_markup_mode=None,

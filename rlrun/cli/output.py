@@ -5,9 +5,9 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -15,6 +15,9 @@ from rich.segment import Segment
 from rich.text import Text
 
 from rlrun.notices import Notice
+
+if TYPE_CHECKING:
+    from rich.table import Table
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _LEVEL_STYLES = {"info": "bold cyan", "warning": "bold yellow", "error": "bold red"}
@@ -35,6 +38,17 @@ class _TextConsole(Console):
 
 out = _TextConsole(stderr=False)
 err = _TextConsole(stderr=True)
+
+
+def plain_table(heads: Iterable[str], *, words: Container[int]) -> "Table":
+    """The columns at the places in `words` hold text, and the others numbers. No cell is ever cut short."""
+    from rich.box import SIMPLE_HEAD
+    from rich.table import Table
+
+    table = Table(box=SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    for place, head in enumerate(heads):
+        table.add_column(head, justify="left" if place in words else "right", overflow="fold")
+    return table
 
 
 def print_notices(notices: Iterable[Notice]) -> None:

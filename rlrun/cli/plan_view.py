@@ -1,18 +1,14 @@
 """A plan as tables for `explain-stop`, and in a few lines for `train`."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from rich import box
-from rich.table import Table
 from rich.text import Text
 
 from rlrun.budget.plan import Plan, TrialPlan
 from rlrun.budget.rows import plan_rows
 from rlrun.budget.span import total
-from rlrun.budget.spelling import counted
-from rlrun.cli.output import err, out
+from rlrun.budget.spelling import counted, params_as_text
+from rlrun.cli.output import err, out, plain_table
 
 _FULL_TABLES = 3
 """With more different plans than this, one is shown in full and all get a line each."""
@@ -38,17 +34,6 @@ def print_summary(plan: Plan) -> None:
             (f"{members[0].trial.experiment}: ", "bold"), f"{runs}. Plan: {_totals(members)}."
         )
         err.print(text, soft_wrap=True)
-
-
-def params_as_text(params: Mapping[str, Any]) -> str:
-    """As in `lr=0.0003, model.fcnet_hiddens=[64, 64]`."""
-    return ", ".join(f"{key}={value_as_text(value)}" for key, value in params.items())
-
-
-def value_as_text(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _by_experiment(plan: Plan) -> Iterator[list[TrialPlan]]:
@@ -90,11 +75,7 @@ def _print_trials(groups: list[list[TrialPlan]]) -> None:
     """A line for each trial if there are few, else one for each group with the same plan."""
     if sum(map(len, groups)) <= _LISTED:
         groups = [[planned] for group in groups for planned in group]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for name in ("trial", "settings"):
-        table.add_column(name, overflow="fold")
-    for name in ("env steps", "updates"):
-        table.add_column(name, justify="right")
+    table = plain_table(("trial", "settings", "env steps", "updates"), words=(0, 1))
     for group in groups[:_LISTED]:
         first = group[0]
         more = f" and {len(group) - 1:,} more" if len(group) > 1 else ""
@@ -124,10 +105,8 @@ def _print_arithmetic(plan: Plan, group: Sequence[TrialPlan], *, alone: bool) ->
     if len(group) > 1:
         name = f"Each of {len(group):,} trials from {name}"
     out.print(Text.assemble((f"{name}: ", "bold"), _what_runs(first)))
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    table.add_column("", style="bold", overflow="fold")
-    table.add_column("count", justify="right", overflow="fold")
-    table.add_column("how", overflow="fold")
+    table = plain_table(("", "count", "how"), words=(0, 2))
+    table.columns[0].style = "bold"
     for row in plan_rows(first, plan.machine):
         table.add_row(*row)
     out.print(table)

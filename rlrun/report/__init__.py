@@ -1,0 +1,1 @@
+"""Rankings, curves and the HTML page, from run folders."""
