@@ -57,8 +57,7 @@ def forecast_of(trial: Trial, terms: Terms) -> Forecast:
     evaluations, evaluation = _evaluation(trial, iterations, env)
     if "cap" in limits and evaluation != ZERO:
         evaluation = least([evaluation, Span(0, terms.step_cap)])
-    idles = is_exact(trial) and "episodes_total" in limits
-    updates = gradient_updates(trial, steps, sizes, env, idles=idles)
+    updates = gradient_updates(trial, steps, sizes, env)
     return Forecast(
         terms=terms,
         sizes=sizes,
@@ -84,8 +83,6 @@ def is_exact(trial: Trial) -> bool:
 def evaluation_episodes(trial: Trial) -> int | None:
     """Episodes in one evaluation during training; None where its length is given in steps."""
     config = trial.config
-    if config["evaluation_cases"]:
-        return len(config["evaluation_cases"])
     return config["evaluation_duration"] if config["evaluation_duration_unit"] == "episodes" else None
 
 
@@ -101,6 +98,9 @@ def _iterations(trial: Trial, steps: Span, limits: dict[str, Span], sizes: Sizes
     if _comes_first("training_iteration", limits):
         return Span.of(asked)
     size = sizes.iteration
+    if sizes.cadence.cycle == "asynchronous" and is_exact(trial) and "episodes_total" in limits:
+        # Its rounds run short as sub-envs fall idle, and are not made up.
+        size = Span(1, size.high)
     if size.exact is not None:
         iterations = steps.map(lambda count: ceil_div(count, size.low))
     else:
@@ -143,8 +143,7 @@ def _evaluation(trial: Trial, iterations: Span, env: EnvView) -> tuple[Span, Spa
     if config["evaluation_config"].get("env_config") and env.length_source != "--episode-length":
         env = EnvView()
     if episodes is None:
-        asked = config["evaluation_duration"]
-        each = Span(asked, env.longest and asked + env.longest - 1)
+        each = Span.of(config["evaluation_duration"])
     elif env.fixed and env.longest:
         each = Span.of(episodes * env.longest)
     else:

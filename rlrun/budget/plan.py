@@ -17,7 +17,8 @@ from rlrun.notices import Notice, UserError
 # Trials that agree in these share one forecast, which keeps a large grid quick to plan and short to read.
 _BUDGET_KEYS = (
     *("num_env_runners", "num_envs_per_env_runner", "rollout_fragment_length", "train_batch_size"),
-    *("batch_mode", "count_steps_by", "minibatch_size", "num_epochs", "policies"),
+    *("batch_mode", "count_steps_by", "minibatch_size", "num_epochs"),
+    *("policies", "policies_to_train", "algorithm_config_overrides_per_module"),
     *("min_sample_timesteps_per_iteration", "min_train_timesteps_per_iteration", "min_time_s_per_iteration"),
     *("n_step", "training_intensity", "num_steps_sampled_before_learning_starts", "burn_in"),
     *("use_circular_buffer", "circular_buffer_iterations_per_batch"),
@@ -144,6 +145,5 @@ def _budget_settings(trial: Trial) -> str:
         if isinstance(block := config.get(name), dict)
         for key in keys
     ]
-    cases = config.get("evaluation_cases")
     own = trial.run, trial.env, trial.stop, trial.stop_mode, trial.max_env_instances, trial.env_steps_key
-    return repr((own, nested, isinstance(cases, list | tuple) and len(cases), *map(config.get, _BUDGET_KEYS)))
+    return repr((own, nested, *map(config.get, _BUDGET_KEYS)))

@@ -90,25 +90,22 @@ def _causes(trial: Trial, cadence: Cadence, env: EnvView) -> list[str]:
 
 
 def _round_and_step(trial: Trial, cadence: Cadence, causes: list[str], env: EnvView) -> tuple[Span, Span]:
-    size, rounds = cadence.round_steps, cadence.rounds_per_training_step
-    low, high = cadence.training_step_steps, cadence.training_step_steps
-    round_ = Span.of(size)
+    size, low, high = cadence.round_steps, cadence.training_step_steps, cadence.training_step_steps
+    smallest_round = size
     if "num_envs_per_env_runner" in causes:
         return Span(size), Span(size)
     if "count_steps_by" in causes:
         # One joint step of many agents may fill a sub-env's share.
-        low = min(size, cadence.sub_envs)
-        round_ = Span(low, size)
+        low = smallest_round = min(size, cadence.sub_envs)
     if "num_env_runners" in causes:
-        low = max(1, low // trial.config["num_env_runners"])
+        # One worker's fragment, or those of all and the ones that they have begun since.
+        low, high = max(1, low // cadence.sub_envs * trial.config["num_envs_per_env_runner"]), 2 * high
     if "run" in causes:
         high += cadence.learning_starts + size
     if "batch_mode" not in causes:
-        return round_, Span(low, high)
-    if cadence.cycle == "on-policy":
-        low = min(low, max(size, cadence.batch_steps))
+        return Span(smallest_round, size), Span(low, high)
     if env.longest is None:
-        return Span(round_.low), Span(low)
+        return Span(smallest_round), Span(low)
     # Each sub-env may have begun an episode with the last step of its share.
     extra = cadence.sub_envs * (env.longest - 1)
-    return Span(round_.low, size + extra), Span(low, high + rounds * extra)
+    return Span(smallest_round, size + extra), Span(low, high + extra * (1 + ("num_env_runners" in causes)))

@@ -177,7 +177,9 @@ def _instance_errors(trial: Trial, forecast: Forecast, needs: Resources) -> Iter
             f"Lower those settings, or use --set max_env_instances={needs.training_envs + evaluating}",
         ]
         if env.kind is None and trial.config["num_envs_per_env_runner"] > 1:
-            lines.append("If the env is a VectorEnv, leave out the number of envs: its own num_envs holds.")
+            lines.append(
+                "A VectorEnv counts once. If the env is one, derive its class from VectorEnv in its own file."
+            )
         return "\n".join(lines)
 
     yield Finding("error", "env-instances", "max_env_instances", describe)

@@ -9,11 +9,13 @@ from rlrun.budget.terms import EnvView
 from rlrun.experiment.trial import Trial
 
 
-def gradient_updates(trial: Trial, steps: Span, sizes: Sizes, env: EnvView, *, idles: bool) -> Span:
-    """`idles` says that rounds run short as sub-envs use up an episode limit."""
+def gradient_updates(trial: Trial, steps: Span, sizes: Sizes, env: EnvView) -> Span:
+    overrides = (trial.config["algorithm_config_overrides_per_module"] or {}).values()
+    if any(key in own for own in overrides for key in ("num_epochs", "minibatch_size")):
+        return Span()
     if sizes.cadence.cycle == "offline" or not has_many_agents(trial, env):
-        return _of_one_agent(steps, sizes, idles=idles)
-    return _of_many_agents(trial, steps, sizes, env, idles=idles)
+        return _of_one_agent(steps, sizes)
+    return _of_many_agents(trial, steps, sizes, env)
 
 
 def has_many_agents(trial: Trial, env: EnvView) -> bool:
@@ -27,19 +29,19 @@ def steps_to_first_update(cadence: Cadence) -> int:
     return max(1, ceil_div(cadence.learning_starts, size)) * size
 
 
-def _of_one_agent(steps: Span, sizes: Sizes, *, idles: bool) -> Span:
+def _of_one_agent(steps: Span, sizes: Sizes) -> Span:
     cadence = sizes.cadence
     # Asynchronous batches are cut to size, however the steps arrive.
     cut = cadence.cycle in ("asynchronous", "offline") and len(sizes.extremes) == 1
-    if cut or (sizes.is_regular and not idles):
+    if cut or sizes.is_regular:
         return steps.map(cadence.gradient_updates)
-    bounds = covering(_bounds(extreme, steps, sizes, idles=idles) for extreme in sizes.extremes)
+    bounds = covering(_bounds(extreme, steps, sizes) for extreme in sizes.extremes)
     if bounds.exact is not None or steps.likely is None or len(sizes.extremes) > 1:
         return bounds
     return replace(bounds, about=max(bounds.low, cadence.gradient_updates(steps.likely)))
 
 
-def _of_many_agents(trial: Trial, steps: Span, sizes: Sizes, env: EnvView, *, idles: bool) -> Span:
+def _of_many_agents(trial: Trial, steps: Span, sizes: Sizes, env: EnvView) -> Span:
     """Agents may come and go, and a policy with too few rows sits a batch out, so these are bounds."""
     config, cadence = trial.config, sizes.cadence
     named = config["policies_to_train"] or config["policies"]
@@ -47,7 +49,7 @@ def _of_many_agents(trial: Trial, steps: Span, sizes: Sizes, env: EnvView, *, id
     rows = 1 if env.moves_one_agent else env.agents
     by_agent_steps = "count_steps_by" in sizes.causes
     if cadence.cycle == "replay":
-        each = _of_one_agent(steps, sizes, idles=idles)
+        each = _of_one_agent(steps, sizes)
         if by_agent_steps:
             return Span()
         if named == "shared" or each.high == 0:
@@ -57,7 +59,7 @@ def _of_many_agents(trial: Trial, steps: Span, sizes: Sizes, env: EnvView, *, id
     if rows is None:
         return Span(min(1, cadence.gradient_updates(steps.low)) if named == "shared" else 0)
     all_rows = steps.map(lambda count: count * rows)
-    most = covering(_bounds(extreme, all_rows, sizes, idles=idles) for extreme in sizes.extremes).high
+    most = covering(_bounds(extreme, all_rows, sizes) for extreme in sizes.extremes).high
     if most == 0:
         return Span.of(0)
     if policies is None:
@@ -72,7 +74,7 @@ def _of_many_agents(trial: Trial, steps: Span, sizes: Sizes, env: EnvView, *, id
     return Span(0, most and most + (policies - 1) * _batches(all_rows.high or 0, sizes), about)
 
 
-def _bounds(cadence: Cadence, steps: Span, sizes: Sizes, *, idles: bool) -> Span:
+def _bounds(cadence: Cadence, steps: Span, sizes: Sizes) -> Span:
     if cadence.cycle in ("replay", "own-loop"):
         longest = sizes.training_step.high
         learning = max(0, steps.low - cadence.learning_starts)
@@ -81,7 +83,7 @@ def _bounds(cadence: Cadence, steps: Span, sizes: Sizes, *, idles: bool) -> Span
             return Span(low)
         if steps.high < cadence.learning_starts:
             return Span.of(0)
-        shortest = 1 if idles else sizes.training_step.low
+        shortest = sizes.training_step.low
         return Span(low, cadence.repeats * ((steps.high - cadence.learning_starts) // shortest + 1))
     minibatch, passes = steps_to_first_update(cadence), cadence.epochs * cadence.repeats
     # At most the last, short batch goes unlearned, and each batch rounds its minibatches up.

@@ -37,20 +37,21 @@ def explain_stop(
     Example:
       rlrun explain-stop configs/cartpole-ppo.yaml --set stop.timesteps_total=50000
     """
+    from rlrun.api.planning import plan_of
+
+    experiments = options.experiments_from_options(
+        files,
+        file_option=file,
+        overrides=overrides,
+        experiment=experiment,
+        imports=imports,
+        run=run,
+        env=env,
+        stop=stop,
+        config=config,
+    )
     with stdout_to_stderr() if probe else nullcontext():
-        plan = options.plan_from_options(
-            files,
-            file_option=file,
-            overrides=overrides,
-            experiment=experiment,
-            imports=imports,
-            run=run,
-            env=env,
-            stop=stop,
-            config=config,
-            episode_length=episode_length,
-            probe=probe,
-        )
+        plan = plan_of(experiments, episode_length=episode_length, probe=probe)
     if as_json:
         from rlrun.budget.document import trials_as_data
 

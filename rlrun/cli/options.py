@@ -10,7 +10,7 @@ import typer
 from rlrun.notices import UserError
 
 if TYPE_CHECKING:
-    from rlrun.budget.plan import Plan
+    from rlrun.experiment.records import Experiments
 
 Files = Annotated[
     list[str] | None, typer.Argument(metavar="FILE", show_default=False, help="The experiment file.")
@@ -43,7 +43,7 @@ Config = Annotated[
 ]
 
 
-def plan_from_options(
+def experiments_from_options(
     files: Sequence[str] | None,
     *,
     file_option: str | None = None,
@@ -54,11 +54,9 @@ def plan_from_options(
     env: str | None = None,
     stop: str | None = None,
     config: str | None = None,
-    episode_length: float | None = None,
-    probe: bool = False,
-) -> "Plan":
-    """The plan for `FILE`, `file FILE`, `-f FILE`, or `--run` and `--env` with no file."""
-    from rlrun.api.planning import plan
+) -> "Experiments":
+    """The experiments of `FILE`, `file FILE`, `-f FILE`, or `--run` and `--env` with no file."""
+    from rlrun.experiment.load import load_experiments
 
     file = _named_file(list(files or ()), file_option)
     options = {
@@ -74,14 +72,12 @@ def plan_from_options(
     if file is not None:
         given |= {f"config.{key}": value for key, value in given.pop("config", {}).items()}
         changes = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items()]
-    return plan(
+    return load_experiments(
         file,
         overrides=[*changes, *(overrides or ())],
         only=experiment,
         imports=imports or (),
         inline=given if file is None else None,
-        episode_length=episode_length,
-        probe=probe,
     )
 
 

@@ -50,9 +50,9 @@ def curve_of(trial: TrialRecord, metric: str) -> Curve | None:
         unit, key = "trained samples", "trained_samples_total"
     elif counts.env_steps and all("timesteps_total" in row for row in rows[:1]):
         unit, key = "env steps", "timesteps_total"
-    if metric == RETURN and unit == "env steps" and len(rows) < _FEW_ITERATIONS:
-        if (curve := _from_episodes(trial, rows)) is not None:
-            return curve
+    is_coarse = metric == RETURN and unit == "env steps" and len(rows) < _FEW_ITERATIONS
+    if is_coarse and (curve := _from_episodes(trial, rows)):
+        return curve
     points = [(row.get(key), row.get("time_total_s") or 0, row.get(metric)) for row in rows]
     points = [point for point in points if all(map(is_number, point))]
     if not points:

@@ -49,14 +49,15 @@ def time_rows(report: Report) -> Rows:
         phases = [sum(one.ledger.seconds_by_phase.get(phase, 0) for one in some) for phase in PHASES]
         training = sum(one.ledger.train_seconds for one in some)
         steps = sum(one.ledger.counts.env_steps for one in some)
-        other = max(0, training - sum(phases[1:]))
         return [
-            *(f"{part:,.1f}" for part in (*phases, other)),
+            *(f"{part:,.1f}" for part in (*phases, training)),
             f"{steps / training:,.0f}" if steps and training else "-",
         ]
 
     rows = [[report.label(run_name, trial), *seconds([trial])] for run_name, trial in report.trials()]
-    return [["trial", *PHASES, "other", "steps/s"], *rows] + [["total", *seconds(trials)]] * (len(trials) > 1)
+    return [["trial", *PHASES, "training", "steps/s"], *rows] + [["total", *seconds(trials)]] * (
+        len(trials) > 1
+    )
 
 
 def _asked(trial: TrialRecord) -> str:
