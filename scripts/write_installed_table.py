@@ -8,6 +8,7 @@ import dataclasses
 import importlib
 import inspect
 import json
+import re
 from pathlib import Path
 
 import ale_py
@@ -18,6 +19,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 TABLE = Path(__file__).parents[1] / "rlrun" / "experiment" / "installed.json"
+RLLIB = Path(ray.rllib.__file__).parent
 ALGORITHMS = ("PPO", "IMPALA", "APPO", "DQN", "SAC", "TQC", "DreamerV3", "BC", "MARWIL", "CQL", "IQL")
 BUILDERS = (
     *("api_stack", "callbacks", "checkpointing", "debugging", "env_runners", "environment", "evaluation"),
@@ -44,7 +46,10 @@ def build_table():
         "defaults": defaults,
         "builders": {name: builder_arguments(name) for name in BUILDERS},
         "model_config": dataclasses.asdict(DefaultModelConfig()),
+        "classic_model": list(AlgorithmConfig().model),
         "activations": sorted(torch.nn.modules.activation.__all__),
+        "initializers": sorted(name for name in torch.nn.init.__all__ if name.endswith("_")),
+        "learner_words": learner_words(),
         "envs": {spec.id: env_facts(spec) for spec in specs if spec.entry_point.startswith("gymnasium.")},
         "atari": atari,
         "example_envs": example_envs(),
@@ -54,7 +59,7 @@ def build_table():
 def plain_attributes(config):
     """Code and other values that no file can hold become None."""
     attributes = json.loads(json.dumps(vars(config), default=lambda _: None))
-    for key in ("policies", "stats_cls_lookup"):
+    for key in ("policies", "stats_cls_lookup", "model"):
         attributes[key] = None
     return attributes
 
@@ -64,11 +69,19 @@ def builder_arguments(name):
     return [p.name for p in parameters if p.name != "self" and p.kind is not p.VAR_KEYWORD]
 
 
+def learner_words():
+    files = [RLLIB / "utils" / "metrics" / "__init__.py", *(RLLIB / "core" / "learner").rglob("*learner.py")]
+    for name in ALGORITHMS:
+        folder = RLLIB / "algorithms" / name.lower()
+        files += [folder / f"{name.lower()}.py", *folder.rglob("*learner.py")]
+    return sorted({word for file in files for word in re.findall(r'"(\w+)"', file.read_text())})
+
+
 def env_facts(spec):
     package = FAMILY_PACKAGES.get(spec.entry_point.split(".")[2])
     size = None
     if package is None:
-        with gymnasium.make(spec) as env:
+        with gymnasium.make(spec, disable_env_checker=True) as env:
             size = 4 * gymnasium.spaces.flatdim(env.observation_space)
     return {
         "time_limit": spec.max_episode_steps,
@@ -80,12 +93,11 @@ def env_facts(spec):
 
 def example_envs():
     """The module of each class among RLlib's example envs."""
-    rllib = Path(ray.rllib.__file__).parent
     modules = {}
-    for file in sorted((rllib / "examples" / "envs" / "classes").rglob("*.py")):
-        if {"footsies", "utils"} & set(file.relative_to(rllib).parts):
+    for file in sorted((RLLIB / "examples" / "envs" / "classes").rglob("*.py")):
+        if {"footsies", "utils"} & set(file.relative_to(RLLIB).parts):
             continue
-        parts = file.relative_to(rllib).with_suffix("").parts
+        parts = file.relative_to(RLLIB).with_suffix("").parts
         module = ".".join(("ray", "rllib", *parts)).removesuffix(".__init__")
         for node in ast.parse(file.read_text()).body:
             if isinstance(node, ast.ClassDef):

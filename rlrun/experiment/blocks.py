@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rlrun.notices import Place
+from rlrun.experiment import limits
+from rlrun.notices import Place, UserError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +15,10 @@ class Source(Place):
 
     def spelt(self, key: str) -> "Source":
         return Source(key=key, file=self.file, line=self.line, layer=self.layer)
+
+    def beneath_all(self) -> "Source":
+        """For a value that holds only if no other is given."""
+        return Source(key=self.key, file=self.file, line=self.line, layer=-limits.EXTENDS - 1)
 
 
 class Block(dict[Any, Any]):
@@ -50,11 +55,17 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, list) else value
 
 
-def as_blocks(value: Any, source: Source) -> Any:
+def as_blocks(value: Any, source: Source, depth: int = 0) -> Any:
     """A deep copy of plain data in which every key stands at this source."""
+    if depth > limits.NESTING:
+        raise UserError(f"Values are nested over {limits.NESTING} deep, the limit.")
     if isinstance(value, Mapping):
         block = Block()
         for key, item in value.items():
-            block.put(key, as_blocks(item, source), source.spelt(str(key)))
+            block.put(key, as_blocks(item, source, depth + 1), source.spelt(str(key)))
         return block
-    return [as_blocks(item, source) for item in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return [as_blocks(item, source, depth + 1) for item in value]
+    if not isinstance(value, str | int | float | None):
+        raise UserError(f"Settings must be plain data, and code is named by import path; got {value!r}.")
+    return value

@@ -90,7 +90,9 @@ class _Reader:
         return self.fatal("syntax", message, line)
 
     def _source(self, key: Any, line: int) -> Source:
-        return Source(key=str(key), file=self.file, line=line + 1 if self.numbered else None, layer=self.layer)
+        return Source(
+            key=str(key), file=self.file, line=line + 1 if self.numbered else None, layer=self.layer
+        )
 
     def _count(self, values: int, depth: int, line: int) -> None:
         self.values += values

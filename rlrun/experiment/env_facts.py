@@ -59,7 +59,9 @@ def _bare_facts(trial: Trial, env_config: dict[str, Any]) -> EnvFacts:
             kind="gymnasium",
             time_limit=limit,
             fixed_length=known["fixed_length"] and limit is not None,
-            observation_bytes=None if env_config.keys() - {"max_episode_steps"} else known["observation_bytes"],
+            observation_bytes=None
+            if env_config.keys() - {"max_episode_steps"}
+            else known["observation_bytes"],
         )
     if match := _PETTINGZOO_ENV.fullmatch(env):
         package, game, factory = match.groups()

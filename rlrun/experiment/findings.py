@@ -78,10 +78,10 @@ def located(place: Place) -> str:
     return f"{place.key} ({place.file})" if place.file else place.key
 
 
-def suggestion(name: Any, known: Iterable[str]) -> str:
+def suggestion(name: Any, known: Iterable[str], closeness: float = 0.6) -> str:
     """` Did you mean ...?`, or nothing if no name is near."""
     from difflib import get_close_matches
 
     by_lower = {option.lower(): option for option in known}
-    near = get_close_matches(str(name)[:_LONGEST_VALUE].lower(), by_lower, n=1, cutoff=0.6)
+    near = get_close_matches(str(name)[:_LONGEST_VALUE].lower(), by_lower, n=1, cutoff=closeness)
     return f" Did you mean {by_lower[near[0]]}?" if near else ""

@@ -11,6 +11,9 @@ DEFAULTS: dict[str, dict[str, Any]] = _TABLE["defaults"]
 BUILDERS: dict[str, list[str]] = _TABLE["builders"]
 MODEL_DEFAULTS: dict[str, Any] = _TABLE["model_config"]
 ACTIVATIONS: list[str] = _TABLE["activations"]
+INITIALIZERS: list[str] = _TABLE["initializers"]
+LEARNER_WORDS: list[str] = _TABLE["learner_words"]
+"""Every name that RLlib's learners could give a metric, and more."""
 GYMNASIUM_ENVS: dict[str, dict[str, Any]] = _TABLE["envs"]
 ATARI_IDS = frozenset(_TABLE["atari"])
 EXAMPLE_ENVS: dict[str, str] = _TABLE["example_envs"]

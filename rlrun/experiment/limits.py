@@ -6,6 +6,7 @@ VALUES = 100_000
 NESTING = 40
 EXTENDS = 20
 """Files in one chain of `extends`."""
+BASE_FILES = 100
 TRIALS = 10_000
 TRIAL_VALUES = 5_000_000
 """Trials times the values that each holds."""

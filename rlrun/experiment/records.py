@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from rlrun.experiment.locating import NOT_INSTALLED
 from rlrun.experiment.ranges import Range
 from rlrun.experiment.trial import Trial
-from rlrun.notices import Notice, Place
+from rlrun.notices import Notice, Place, UserError
 from rlrun.seeds import nth_seed
 
 
@@ -57,6 +58,12 @@ class Experiments:
     @property
     def trials(self) -> tuple[Trial, ...]:
         return tuple(trial for experiment in self.experiments for trial in experiment.trials)
+
+    def require_installed(self) -> None:
+        """Raises UserError if a package is missing that training needs, though planning does not."""
+        missing = [replace(notice, level="error") for notice in self.notices if notice.code == NOT_INSTALLED]
+        if missing:
+            raise UserError(missing)
 
     def with_seed(self, drawn: int) -> "Experiments":
         """These experiments, with `drawn` for the seed of each that has none. Sampled values stay."""

@@ -60,3 +60,15 @@ def with_value(tree: Mapping[str, Any], path: Sequence[str], value: Any) -> dict
     """A copy of nested mappings with one value changed; what did not change is shared."""
     first, *rest = path
     return {**tree, first: with_value(tree.get(first) or {}, rest, value) if rest else value}
+
+
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`{"section.key": value}` as `{"section": {"key": value}}`."""
+    tree: dict[str, Any] = {}
+    for name, value in values.items():
+        section, dot, key = name.partition(".")
+        if dot:
+            tree.setdefault(section, {})[key] = value
+        else:
+            tree[name] = value
+    return tree

@@ -1,0 +1,216 @@
+"""One experiment's settings to its trials, and to the form in which `resolve` prints it."""
+
+from typing import Any
+
+from rlrun.experiment.algorithms import ALL, algorithm_named
+from rlrun.experiment.blocks import Block, Source
+from rlrun.experiment.experiment_keys import EXPERIMENT_KEYS
+from rlrun.experiment.findings import Invalid, located
+from rlrun.experiment.points import PointReader
+from rlrun.experiment.ranges import Range
+from rlrun.experiment.ranking import settle_metric, settle_scheduler
+from rlrun.experiment.records import Experiment, repeat_seed
+from rlrun.experiment.schedulers import read_mutations, read_schedule, read_scheduler, written_scheduler
+from rlrun.experiment.search import GRID, is_search
+from rlrun.experiment.settings import Settings
+from rlrun.experiment.sweep import Member, Room, Sweep
+from rlrun.experiment.trial import Trial
+from rlrun.experiment.writing import shared_and_own
+
+
+class Assembly:
+    """Reads the experiment on construction; `is_sound` says whether there is anything to take."""
+
+    def __init__(self, tree: Block, reader: PointReader, room: Room) -> None:
+        self._reader, self._findings = reader, reader.findings
+        errors = self._findings.errors_met
+        self.options = options = Settings(EXPERIMENT_KEYS, None, self._findings)
+        options.read(tree.without(*(key for key in tree if key not in EXPERIMENT_KEYS.rules)))
+        tree = self._without_seed_grid(tree.without(*EXPERIMENT_KEYS.rules))
+        self._check_options()
+        scheduler = self._typed_scheduler()
+        mutations = self._mutations(scheduler, tree)
+        entries = options.values.get("schedule")
+        run = self._sole_run(tree, "schedule") if entries else None
+        self._schedule = (
+            read_schedule(entries, run, options.sources["schedule"], self._findings) if run else []
+        )  # type: ignore[arg-type]
+        before_search = self._findings.errors_met
+        sweep = Sweep(tree, options, reader)
+        self._members: list[Member] = []
+        if self._findings.errors_met == before_search:
+            sweep.reserve(room, len(options.values.get("seeds") or [None]))
+            self._members = sweep.members(mutations)
+        self._scheduler = None
+        self._places: dict[str, Source] = dict(options.sources)
+        if points := [member.point for member in self._members]:
+            self._metric = settle_metric(options, points)
+            self._settle_seeds()
+            if scheduler:
+                self._scheduler = settle_scheduler(scheduler, options.sources["scheduler"], mutations, points)
+                self._places |= {f"scheduler.{name}": place for name, place in scheduler.sources.items()}
+        if mutations:
+            self._members = [member._replace(repeat=index) for index, member in enumerate(self._members)]
+        self.is_sound = self._findings.errors_met == errors and bool(self._members)
+
+    def experiment(self, stem: str) -> Experiment:
+        """Its trials' ids are the stem and a number."""
+        values, name = self.options.values, self._reader.experiment.key
+        seeds = values.get("seeds") or [None]
+        digits = len(str(len(self._members) * len(seeds) - 1))
+        pairs = ((member, seed) for member in self._members for seed in seeds)
+        trials = tuple(
+            self._trial(f"{stem}-{index:0{digits}}", name, member, seed)
+            for index, (member, seed) in enumerate(pairs)
+        )
+        return Experiment(
+            name=name,
+            trials=trials,
+            metric=self._metric,
+            mode=values.get("mode", "max"),
+            max_total_timesteps=values.get("max_total_timesteps"),
+            max_concurrent_trials=values.get("max_concurrent_trials"),
+            loggers={
+                path: keywords for logger in values.get("loggers", ()) for path, keywords in logger.items()
+            },
+            scheduler=self._scheduler,
+            populations=tuple(
+                tuple(trial.id for trial in trials[i :: len(seeds)]) for i in range(len(seeds))
+            ),
+            schedule=tuple(self._schedule),
+            places=self._places,
+        )
+
+    def written(self) -> dict[str, Any]:
+        values, members = self.options.values, self._members
+        trees = [member.point.written for member in members]
+        if not values.get("seeds"):
+            trees = [
+                tree
+                if member.point.seed is None
+                else {**tree, "config": {**tree["config"], "seed": member.point.seed}}
+                for tree, member in zip(trees, members, strict=True)
+            ]
+        shared, owns = shared_and_own(trees)
+        options = {
+            name: values.get(name) for name in ("seeds", "max_total_timesteps", "max_concurrent_trials")
+        }
+        if "metric" in values or "mode" in values or self._scheduler:
+            options |= {"metric": self._metric, "mode": values.get("mode", "max")}
+        if scheduler := self._scheduler:
+            options["scheduler"] = written_scheduler(
+                scheduler.type, scheduler.time_attr, scheduler.options, scheduler.mutations
+            )
+        options |= {
+            "schedule": self._schedule,
+            **{name: values.get(name) for name in ("loggers", "storage_path")},
+        }
+        trials = []
+        if any(
+            own or member.params or member.repeat != i
+            for i, (own, member) in enumerate(zip(owns, members, strict=True))
+        ):
+            for own, member in zip(owns, members, strict=True):
+                labels = {"params": member.params, "repeat": member.repeat}
+                trials.append({key: value for key, value in labels.items() if value} | own)
+        elif len(members) > 1:
+            options["num_samples"] = len(members)
+        configs = {key: shared.pop(key) for key in ("config", "config_defaults") if key in shared}
+        written = shared | {key: value for key, value in options.items() if value} | configs
+        if trials:
+            written["trials"] = trials
+        if "drawn_seed" in values and not values.get("seeds"):
+            written["drawn_seed"] = values["drawn_seed"]
+        return written
+
+    def _trial(self, trial_id: str, experiment: str, member: Member, listed_seed: int | None) -> Trial:
+        fields = member.point.fields
+        given = member.point.seed if listed_seed is None else listed_seed
+        seed = self.options.values.get("drawn_seed") if given is None else given
+        seed = None if seed is None else repeat_seed(seed, member.repeat)
+        if fields["run"] not in ALL and given is not None:
+            fields = {**fields, "config": {**fields["config"], "seed": seed}}
+        return Trial(
+            id=trial_id,
+            experiment=experiment,
+            params=member.params,
+            seed=seed,
+            repeat=member.repeat,
+            search_path=tuple(self._reader.locator.folders),
+            places=member.point.places,
+            **fields,
+        )
+
+    def _without_seed_grid(self, tree: Block) -> Block:
+        """A grid over `config.seed` is the classic way to write `seeds`."""
+        config = tree.get("config")
+        if not (
+            isinstance(config, Block) and is_search(seeds := config.get("seed")) and list(seeds) == [GRID]
+        ):
+            return tree
+        source = config.sources["seed"]
+        if checked := self.options.checked(EXPERIMENT_KEYS.check_of("seeds", None), seeds[GRID], source):
+            self.options.put("seeds", checked, source)
+        tree = tree.copy()
+        tree["config"] = config.without("seed")
+        return tree
+
+    def _check_options(self) -> None:
+        options = self.options
+        for logger in options.values.get("loggers", ()):
+            self._reader.locator.check_code(next(iter(logger)), options.sources["loggers"])
+        if "://" in (options.values.get("storage_path") or ""):
+            options.say_of("storage_path", "warning", "replaced", "is not applied: run folders are local.")
+            options.take("storage_path")
+        if options.values.get("name", self._reader.experiment.key) != self._reader.experiment.key.strip():
+            options.say_of("name", "info", "dropped", "is dropped: the experiment has a name already.")
+        if options.values.get("schedule") and options.values.get("scheduler"):
+            self._findings.error(
+                "conflict", "A schedule cannot run under a scheduler.", options.sources["schedule"]
+            )
+
+    def _typed_scheduler(self) -> Settings | None:
+        if not (value := self.options.values.get("scheduler")):
+            return None
+        scheduler = read_scheduler(value, self.options.sources["scheduler"], self._findings)
+        for name in ("metric", "mode"):
+            if scheduler and (taken := scheduler.take(name)):
+                self.options.put(name, *taken)
+        return scheduler
+
+    def _mutations(self, scheduler: Settings | None, tree: Block) -> dict[str, tuple[Range, Source]]:
+        block = scheduler.values.get("hyperparam_mutations") if scheduler else None
+        run = self._sole_run(tree, "scheduler") if block else None
+        return read_mutations(block, run, self._findings) if block and run else {}
+
+    def _sole_run(self, tree: Block, needed_by: str) -> str | None:
+        """None if `run` is wrong, which the reading of a point will say."""
+        if is_search(tree.get("run")) or any(
+            "run" in entry for entry in self.options.values.get("trials") or ()
+        ):
+            message = f"With this {needed_by}, all trials must run the same algorithm."
+            self._findings.error("conflict", message, self.options.sources[needed_by])
+            return None
+        try:
+            return algorithm_named(str(tree.get("run")).strip())
+        except Invalid:
+            return None
+
+    def _settle_seeds(self) -> None:
+        """Leaves `seeds` set wherever one list of seeds serves all members."""
+        options, point = self.options, self._members[0].point
+        own = {member.point.seed for member in self._members}
+        if own == {None}:
+            return
+        source = next(m.point.places["config.seed"] for m in self._members if m.point.seed is not None)
+        if not options.values.get("seeds"):
+            options.take("seeds")
+        if len(own) == 1:
+            options.put("seeds", [point.seed], source)
+        elif listed := options.sources.get("seeds"):
+            if listed.layer == source.layer:
+                self._findings.error(
+                    "conflict", f"{source.key} cannot vary beside {located(listed)}.", source
+                )
+            elif listed.layer < source.layer:
+                options.take("seeds")
