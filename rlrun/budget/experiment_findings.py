@@ -46,15 +46,16 @@ def perturbations(trial: Trial, forecast: Forecast) -> Span:
         end, step = Span.of(math.ceil(trial.stop[key])), None
     else:
         return Span()
-    burn_in = math.ceil(scheduler.options["burn_in_period"])
+    first = max(1, math.ceil(scheduler.options["burn_in_period"] / interval)) * interval
 
-    def meetings(before: int, size: int) -> int:
-        """Training steps of this size that end before that count, and reach a further multiple."""
-        return int(max(0, before - 1) // size * size // max(interval, size))
+    def meetings(stop: int, size: int) -> int:
+        """The training steps before the stop that reach a further multiple of the interval."""
+        earliest, latest, gap = math.ceil(first / size) * size, (stop - 1) // size * size, max(interval, size)
+        return int(1 + latest // gap - earliest // gap) if earliest <= latest else 0
 
     if step is None:
         return Span(0, None if end.high is None else meetings(end.high, 1))
-    return end.map(lambda count: max(0, meetings(count, step) - meetings(burn_in, step)))
+    return end.map(lambda stop: meetings(stop, step))
 
 
 def _notice(experiment: Experiment, level: Level, code: str, setting: str, *lines: str) -> Notice:

@@ -163,7 +163,7 @@ def _asha_steps(terms: Terms, sizes: Sizes) -> Span:
     first, last = (
         plan_stop(attribute, options[name], sizes, terms.env) for name in ("grace_period", "max_t")
     )
-    return Span(first.steps.low, last.boundary_steps.high)
+    return Span(first.steps.low, last.boundary_steps.high if options["stop_last_trials"] else None)
 
 
 def _own_class(trial: Trial, terms: Terms) -> Forecast:

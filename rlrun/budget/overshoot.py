@@ -71,7 +71,7 @@ def _describe(trial: Trial, forecast: Forecast, stop: StopPlan) -> str:
     elif stop.at_boundary.exact is not None or stop.at_boundary.low > stop.limit:
         verdict = "does not fall on the end of an iteration"
     else:
-        verdict = "need not fall on the end of an iteration"
+        verdict = "may be reached long before an iteration ends"
     lines = [f"{asked} {verdict}.", iteration_in_words(trial, sizes)]
     lines += [_tune_alone(forecast, sizes, stop), _outcome(trial, stop)]
     cures = [

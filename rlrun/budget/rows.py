@@ -67,7 +67,7 @@ def _stop(trial: Trial, stop: StopPlan) -> str:
     mode = "exact" if is_exact(trial) else "looked at each iteration"
     if stop.excess == 0:
         return f"{mode}, and the end of an iteration"
-    if stop.at_boundary.high is None and stop.at_boundary.low <= stop.limit:
+    if stop.at_boundary.likely is None and stop.at_boundary.low <= stop.limit:
         return mode
     reached = counted(stop.at_boundary, NOUNS[stop.key])
     return f"{mode}; {'Tune alone would stop' if is_exact(trial) else 'it stops'} at {reached}"

@@ -20,19 +20,15 @@ _CLASSIC_NAMES = {
 }
 
 
-def typed_path(trial: Trial, setting: str) -> str:
-    """The dotted name that `--set` takes for a setting such as `config.num_env_runners`."""
+def typed_name(trial: Trial, setting: str) -> str:
+    """The name within `config` or `stop` of a setting such as `config.num_env_runners`."""
     if setting in trial.places:
         return trial.places[setting].key
     if setting in _CLASSIC_NAMES and any(
-        key in trial.places and trial.places[key].key.endswith(name) for key, name in _CLASSIC_NAMES.items()
+        key in trial.places and trial.places[key].key == name for key, name in _CLASSIC_NAMES.items()
     ):
-        return f"config.{_CLASSIC_NAMES[setting]}"
-    return setting
-
-
-def typed_name(trial: Trial, setting: str) -> str:
-    return typed_path(trial, setting).rpartition(".")[2]
+        return _CLASSIC_NAMES[setting]
+    return setting.partition(".")[2]
 
 
 def shown(trial: Trial, key: str) -> str:
@@ -41,9 +37,8 @@ def shown(trial: Trial, key: str) -> str:
     for part in key.split("."):
         value = value[part]
     name = typed_name(trial, f"config.{key}")
-    if name.endswith("_per_learner") and key == "train_batch_size" and trial.config["num_learners"] > 1:
-        learners = trial.config["num_learners"]
-        return f"{name}: {value // learners} x num_learners: {learners}"
+    if name.endswith("_per_learner") and (learners := trial.config["num_learners"]) > 1:
+        return f"{name}: {_as_yaml(value / learners)} x num_learners: {learners}"
     return f"{name}: {_as_yaml(value)}{'' if f'config.{key}' in trial.places else ' (default)'}"
 
 
@@ -55,11 +50,13 @@ def set_options(trial: Trial, changes: Mapping[str, Any]) -> str:
     """The options that make these changes, ready to be pasted into a shell."""
     words = []
     for setting, value in changes.items():
-        path = "stop" if setting == "stop" else typed_path(trial, setting)
         if setting == "stop":
-            value = {typed_name(trial, f"stop.{key}"): limit for key, limit in value.items()}
-        elif setting == "config.train_batch_size" and path.endswith("_per_learner"):
-            value //= max(trial.config["num_learners"], 1)
+            stops = (f"{typed_name(trial, f'stop.{key}')}: {_as_yaml(limit)}" for key, limit in value.items())
+            path, value = setting, f"{{{', '.join(stops)}}}"
+        else:
+            path = f"{setting.partition('.')[0]}.{typed_name(trial, setting)}"
+        if path.endswith("_per_learner") and (learners := trial.config["num_learners"]) > 1:
+            value = value / learners if setting == "config.num_gpus" else value // learners
         words += ["--set", shlex.quote(f"{path}={_as_yaml(value)}")]
     return " ".join(words)
 

@@ -45,7 +45,7 @@ def trial_findings(trial: Trial, forecast: Forecast, needs: Resources, machine: 
 
 def _is_unbounded(trial: Trial, forecast: Forecast) -> bool:
     scheduler = forecast.terms.scheduler
-    if scheduler and scheduler.type == "asha":
+    if scheduler and scheduler.type == "asha" and scheduler.options["stop_last_trials"]:
         return False
     if forecast.terms.step_cap is not None and forecast.trained_samples is None:
         return False
@@ -121,9 +121,9 @@ def _batch_size(trial: Trial, sizes: Sizes) -> str:
 
 def _cpus(trial: Trial, needs: Resources, machine: Machine) -> str:
     problem = f"{shown(trial, 'num_env_runners')} and the learner ask for {needs.cpus_asked:g} CPUs"
-    processes = f"{needs.worker_processes} process{'' if needs.worker_processes == 1 else 'es'}"
-    outcome = f"The workers run in {processes}, and take" if needs.worker_processes else "The run takes"
-    return f"{problem}, and {machine.cpus} can be used here. {outcome} the same samples."
+    return (
+        f"{problem}, and {machine.cpus} can be used here. They will share those, and take the same samples."
+    )
 
 
 def _gpus(trial: Trial, machine: Machine) -> str:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Values = NDArray[np.float64]
 
-RESAMPLES = 2000
+RESAMPLES = 20_000
 
 
 def interquartile_mean(by_seed: ArrayLike) -> Values:
@@ -21,7 +21,8 @@ def bootstrap_interval(by_seed: ArrayLike) -> Values | None:
     ordered = np.sort(np.asarray(by_seed, dtype=np.float64), axis=0)
     if len(ordered) < 2:
         return None
-    return np.percentile(_resample_weights(len(ordered)) @ ordered, [2.5, 97.5], axis=0)
+    weights, repeats = _resamples(len(ordered))
+    return np.percentile(weights @ ordered, [2.5, 97.5], axis=0, weights=repeats, method="inverted_cdf")
 
 
 def _middle(count: int) -> slice:
@@ -29,9 +30,13 @@ def _middle(count: int) -> slice:
 
 
 @cache
-def _resample_weights(count: int) -> Values:
-    """The weight of each rank in each resample's mean, so that a whole curve takes one matrix product."""
-    ranks = np.sort(np.random.default_rng(0).integers(count, size=(RESAMPLES, count)))[:, _middle(count)]
-    weights = np.zeros((RESAMPLES, count))
-    np.add.at(weights, (np.arange(RESAMPLES)[:, None], ranks), 1 / ranks.shape[1])
-    return weights
+def _resamples(seeds: int) -> tuple[Values, NDArray[np.intp]]:
+    """The weight of each rank in each different resample's mean, and how often that resample was drawn.
+
+    So a whole curve takes one matrix product, and a small one where the seeds are few.
+    """
+    drawn = np.sort(np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds)))[:, _middle(seeds)]
+    ranks, repeats = np.unique(drawn, axis=0, return_counts=True)
+    weights = np.zeros((len(ranks), seeds))
+    np.add.at(weights, (np.arange(len(ranks))[:, None], ranks), 1 / ranks.shape[1])
+    return weights, repeats
