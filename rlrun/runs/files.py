@@ -69,31 +69,37 @@ def append_rows(path: Path, rows: Iterable[Row]) -> None:
             log.write(text)
 
 
-def read_rows(path: Path) -> Iterator[Row]:
-    return (row for row, _ in _rows_and_sizes(path))
+def read_rows(path: Path, *, at_most: int | None = None) -> Iterator[Row]:
+    """With `at_most`, only so many are parsed: evenly spaced, the first and the last among them."""
+    if at_most is None:
+        return (_parsed(path, index, line) for index, line in enumerate(_whole_lines(path)))
+    last = sum(1 for _ in _whole_lines(path)) - 1
+    wanted = {last - last * step // max(1, at_most - 1) for step in range(at_most)}
+    return (_parsed(path, index, line) for index, line in enumerate(_whole_lines(path)) if index in wanted)
 
 
 def rewind_rows(path: Path, keep: Callable[[int, Row], bool]) -> Row | None:
     """Cuts the log before the first row that fails `keep(index, row)`. Returns the last one kept."""
     size, last = 0, None
-    for index, (row, row_size) in enumerate(_rows_and_sizes(path)):
-        if not keep(index, row):
+    for index, line in enumerate(_whole_lines(path)):
+        # A power cut can leave zeros in place of rows that no checkpoint has needed yet.
+        if b"\0" in line or not keep(index, row := _parsed(path, index, line)):
             break
-        size, last = size + row_size, row
+        size, last = size + len(line), row
     if path.exists():
         os.truncate(path, size)
     return last
 
 
-def _rows_and_sizes(path: Path) -> Iterator[tuple[Row, int]]:
-    if not path.exists():
-        return
-    with path.open("rb") as log:
-        for number, line in enumerate(log, 1):
-            if not line.endswith(b"\n"):  # Still being written, or cut by a crash.
-                return
-            try:
-                row = json.loads(line)
-            except ValueError as error:
-                raise UserError(f"{path} is damaged at line {number}: {error}") from None
-            yield row, len(line)
+def _whole_lines(path: Path) -> Iterator[bytes]:
+    """The last line may still be being written, or have been cut by a crash."""
+    if path.exists():
+        with path.open("rb") as log:
+            yield from (line for line in log if line.endswith(b"\n"))
+
+
+def _parsed(path: Path, index: int, line: bytes) -> Row:
+    try:
+        return json.loads(line)
+    except ValueError as error:
+        raise UserError(f"{path} is damaged at line {index + 1}: {error}") from None

@@ -1,7 +1,7 @@
 """A frozen view of a run folder, finished or still going."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,10 @@ class Exploit:
     """The mutated settings from then on."""
     env_steps: int
     donor_env_steps: int
+
+    @classmethod
+    def from_row(cls, row: Row) -> "Exploit":
+        return cls(**{field.name: row[field.name] for field in fields(cls)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +52,8 @@ class TrialRecord:
         path = self.path / layout.SETTINGS
         return read_json(path) if path.exists() else {}
 
-    def metrics(self) -> Iterator[Row]:
-        return read_rows(self.path / layout.METRICS)
+    def metrics(self, *, at_most: int | None = None) -> Iterator[Row]:
+        return read_rows(self.path / layout.METRICS, at_most=at_most)
 
     def episodes(self) -> Iterator[Row]:
         return read_rows(self.path / layout.EPISODES)
@@ -58,9 +62,7 @@ class TrialRecord:
         return read_rows(self.path / layout.EVALUATIONS)
 
     def exploits(self) -> list[Exploit]:
-        names = ("donor", "at", "params", "env_steps", "donor_env_steps")
-        rows = read_rows(self.path / layout.MEETINGS)
-        return [Exploit(trial=self.id, **{name: row[name] for name in names}) for row in rows if row["donor"]]
+        return [Exploit.from_row(row) for row in read_rows(self.path / layout.MEETINGS) if row["donor"]]
 
     def checkpoint(self) -> Path | None:
         """The newest."""
@@ -125,13 +127,12 @@ class Run:
         ]
 
     def best(self, trials: Iterable[TrialRecord]) -> TrialRecord | None:
-        """The trial with the best value of `metric`. One that failed counts only if all did."""
+        return max((trial for trial in trials if trial.ledger.score is not None), key=self.rank, default=None)
 
-        def rank(trial: TrialRecord) -> tuple[bool, float]:
-            sign = 1 if self.experiments[trial.experiment].mode == "max" else -1
-            return trial.ledger.status != "failed", sign * (trial.ledger.score or 0.0)
-
-        return max((trial for trial in trials if trial.ledger.score is not None), key=rank, default=None)
+    def rank(self, trial: TrialRecord) -> tuple[bool, bool, float]:
+        """Higher is better: by `metric`, but after all others if the trial failed."""
+        ledger, sign = trial.ledger, 1 if self.experiments[trial.experiment].mode == "max" else -1
+        return ledger.score is not None, ledger.status != "failed", sign * (ledger.score or 0.0)
 
     def lineage(self, member: TrialRecord) -> list[Exploit]:
         """The exploits through which a member's weights came down to it, oldest first."""
@@ -148,11 +149,14 @@ def is_run(path: Path) -> bool:
     return (path / layout.RUN).is_file()
 
 
-def read_run(path: Path) -> Run:
-    """Reads a run folder, or a folder that holds the `train --trial` folders of one experiment."""
+def read_run(path: Path, *, ended: bool = False) -> Run:
+    """Reads a run folder, or a folder that holds the `train --trial` folders of one experiment.
+
+    `ended` is for the writer itself, which still holds the lock when its trials are over.
+    """
     if is_run(path):
         try:
-            return _read_one(path)
+            return _read_one(path, going=not ended and has_writer(path))
         except (KeyError, TypeError) as error:
             raise UserError(f"{path / layout.RUN} is damaged: {error!r}") from None
     if not path.exists():
@@ -195,9 +199,8 @@ def _completes(run: Run, other: Run) -> bool:
     )
 
 
-def _read_one(path: Path) -> Run:
+def _read_one(path: Path, *, going: bool) -> Run:
     data = read_versioned(path / layout.RUN)
-    going = has_writer(path)
     folders = [
         *((path.resolve() / folder).resolve() for folder in data["source_folders"]),
         path / layout.CODE,

@@ -33,7 +33,7 @@ _LONGEST_TEMP_PATH = 18
 
 @contextmanager
 def local_ray(
-    *, cpus: float, log_file: Path | None = None, preload: Sequence[str] = TRAINING_MODULES
+    *, cpus: float, gpus: float = 0, log_file: Path | None = None, preload: Sequence[str] = TRAINING_MODULES
 ) -> Iterator[None]:
     """Starts Ray unless it is running. Its workers begin with the modules of `preload` imported."""
     if is_running():
@@ -59,6 +59,7 @@ def local_ray(
             process_group=server.pid,
             fork_server=folder / "fork",
             num_cpus=max(1, int(cpus)),
+            num_gpus=int(gpus),
             _temp_dir=str(folder),
             _system_config=dict(_SYSTEM_CONFIG),
         )

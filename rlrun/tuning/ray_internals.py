@@ -64,6 +64,10 @@ def init_local(*, process_group: int, fork_server: Path, **options: Any) -> None
         init(address="local", include_dashboard=False, log_to_driver=False, **options)
 
 
+def session_folder() -> str:
+    return worker._global_node.get_session_dir_path()
+
+
 def forget_token() -> None:
     AuthenticationTokenLoader.instance().reset_cache()
 

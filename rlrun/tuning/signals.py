@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
@@ -20,6 +20,7 @@ class StopRequest:
     signal: int | None = None
     at: float = 0.0
     repeated: bool = False
+    listening_since: float = field(default_factory=time.time)
 
     def hear(self, number: int, _frame: object = None) -> None:
         if self.signal is None:
