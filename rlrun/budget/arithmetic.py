@@ -19,15 +19,16 @@ _WHY_BOUNDS = {
 def round_sum(trial: Trial, sizes: Sizes) -> str:
     if sizes.cadence.cycle == "offline":
         return shown(trial, "train_batch_size")
-    workers = shown(trial, "num_env_runners")
-    if not trial.config["num_env_runners"]:
-        workers = f"1 process, as {workers},"
-    sub_envs, fragment = f"{workers} x {shown(trial, 'num_envs_per_env_runner')}", "rollout_fragment_length"
-    if trial.config[fragment] != "auto":
-        return f"{sub_envs} x {shown(trial, fragment)}"
-    if sizes.cadence.cycle == "replay":
-        return f"{sub_envs} x {shown(trial, 'n_step')}, as {shown(trial, fragment)}"
-    return f"{shown(trial, 'train_batch_size')} shared among {sub_envs}, as {shown(trial, fragment)}"
+    workers, envs = shown(trial, "num_env_runners"), shown(trial, "num_envs_per_env_runner")
+    sub_envs, notes = (f"{workers} x {envs}", []) if trial.config["num_env_runners"] else (envs, [workers])
+    fragment = shown(trial, "rollout_fragment_length")
+    if trial.config["rollout_fragment_length"] != "auto":
+        text = f"{sub_envs} x {fragment}"
+    elif sizes.cadence.cycle == "replay":
+        text, notes = f"{sub_envs} x {shown(trial, 'n_step')}", [fragment, *notes]
+    else:
+        text, notes = f"{shown(trial, 'train_batch_size')} shared among {sub_envs}", [fragment, *notes]
+    return f"{text}, with {' and '.join(notes)}" if notes else text
 
 
 def training_step_sum(trial: Trial, sizes: Sizes) -> str:

@@ -28,7 +28,7 @@ def as_notices(findings: Iterable[tuple[Trial, Finding]], *, trials: int, in_swe
         lines = [finding.describe()]
         whose = f" of {trial.experiment}" if in_sweep else ""
         if any(other is not finding for _, other in group):
-            lines.append(f"These are the figures of trial {trial.id}; {len(group):,} trials{whose} get this.")
+            lines.append(f"{len(group):,} trials{whose} get this; it is shown for {trial.id}.")
         elif len(group) < trials:
             lines.append(
                 f"This holds for {len(group):,} of the {trials:,} trials{whose}, first for {trial.id}."

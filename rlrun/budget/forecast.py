@@ -89,8 +89,8 @@ def evaluation_episodes(trial: Trial) -> int | None:
 def _comes_first(key: str, limits: dict[str, Span]) -> bool:
     if key not in limits:
         return False
-    own = math.inf if limits[key].high is None else limits[key].high
-    return all(own <= other.low for name, other in limits.items() if name != key)
+    high = limits[key].high
+    return all(high is not None and high <= other.low for name, other in limits.items() if name != key)
 
 
 def _iterations(trial: Trial, steps: Span, limits: dict[str, Span], sizes: Sizes) -> Span:

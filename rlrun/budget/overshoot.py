@@ -12,7 +12,7 @@ from rlrun.budget.findings import Finding
 from rlrun.budget.forecast import Forecast, forecast_of, is_exact
 from rlrun.budget.limits import StopPlan
 from rlrun.budget.sizes import Sizes
-from rlrun.budget.spelling import counted, set_options, shown_stop
+from rlrun.budget.spelling import counted, offered, set_options, shown_stop
 from rlrun.experiment.trial import Trial
 
 Changes = dict[str, Any]
@@ -83,7 +83,7 @@ def _describe(trial: Trial, forecast: Forecast, stop: StopPlan) -> str:
     if not cures:
         iterations = ceil_div(stop.steps.likely or stop.steps.high or 1, sizes.iteration.low)
         cures = [set_options(trial, _instead_of(trial, stop, "training_iteration", iterations))]
-    return "\n".join([*lines, f"To line the two up, use {'this' if len(cures) == 1 else 'one of'}:", *cures])
+    return "\n".join([*lines, *offered("To line the two up", cures)])
 
 
 def _tune_alone(forecast: Forecast, sizes: Sizes, stop: StopPlan) -> str:

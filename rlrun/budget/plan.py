@@ -1,7 +1,7 @@
 """Turns experiments into what they will spend."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rlrun.budget.experiment_findings import concurrent_trials, experiment_findings
 from rlrun.budget.findings import Finding, as_notices
@@ -102,15 +102,20 @@ def make_plan(
     plans: list[TrialPlan] = []
     notices, concurrent = list(experiments.notices), {}
     for experiment in experiments.experiments:
-        cap, varied = experiment.max_total_timesteps, varied_values(experiment)
-        share = None if cap is None else cap // len(experiment.trials)
+        cap, count = experiment.max_total_timesteps, len(experiment.trials)
+        shared = Terms(
+            step_cap=None if cap is None else cap // count,
+            trials=count,
+            scheduler=experiment.scheduler,
+            varied=varied_values(experiment),
+        )
         known: dict[object, tuple[Forecast, Resources, list[Finding]]] = {}
         members, findings = [], []
         for trial in experiment.trials:
             env = view_of_env(trial, episode_length, probe(trial) if probe else None)
             key = env, _budget_settings(trial)
             if key not in known:
-                terms = Terms(env=env, step_cap=share, scheduler=experiment.scheduler, varied=varied)
+                terms = replace(shared, env=env)
                 forecast = forecast_of(trial, terms)
                 resources = resources_of(trial, forecast, machine)
                 known[key] = forecast, resources, list(trial_findings(trial, forecast, resources, machine))

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rlrun.experiment.trial import Trial
@@ -54,11 +54,16 @@ def set_options(trial: Trial, changes: Mapping[str, Any]) -> str:
             stops = (f"{typed_name(trial, f'stop.{key}')}: {_as_yaml(limit)}" for key, limit in value.items())
             path, value = setting, f"{{{', '.join(stops)}}}"
         else:
-            path = f"{setting.partition('.')[0]}.{typed_name(trial, setting)}"
+            block, _, key = setting.partition(".")
+            path = f"{block}.{typed_name(trial, setting)}" if key else setting
         if path.endswith("_per_learner") and (learners := trial.config["num_learners"]) > 1:
             value = value / learners if setting == "config.num_gpus" else value // learners
         words += ["--set", shlex.quote(f"{path}={_as_yaml(value)}")]
     return " ".join(words)
+
+
+def offered(purpose: str, cures: Sequence[str]) -> list[str]:
+    return [f"{purpose}, use {'this' if len(cures) == 1 else 'one of'}:", *cures]
 
 
 def counted(count: object, noun: str) -> str:

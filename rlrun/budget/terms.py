@@ -66,6 +66,8 @@ class EnvView:
 class Terms:
     env: EnvView = EnvView()
     step_cap: int | None = None
+    trials: int = 1
+    """Those that share `max_total_timesteps`."""
     scheduler: Scheduler | None = None
     varied: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     """The extreme values that a scheduler or a schedule may give to the keys that bear on the cadence."""

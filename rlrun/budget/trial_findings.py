@@ -1,6 +1,7 @@
 """What the plan has to say about one trial."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from rlrun.budget.cadence import ceil_div
@@ -9,7 +10,7 @@ from rlrun.budget.forecast import Forecast, forecast_of
 from rlrun.budget.overshoot import Changes, changed, overshoots
 from rlrun.budget.resources import PROCESS_BYTES, Machine, Resources, evaluation_envs
 from rlrun.budget.sizes import Sizes
-from rlrun.budget.spelling import counted, in_bytes, set_options, shown, shown_stop
+from rlrun.budget.spelling import counted, in_bytes, offered, set_options, shown, shown_stop
 from rlrun.budget.updates import steps_to_first_update
 from rlrun.experiment.trial import Trial
 
@@ -92,19 +93,22 @@ def _no_learning(trial: Trial, forecast: Forecast, sizes: Sizes) -> str:
     candidates: list[Changes] = [{"stop": {"timesteps_total": steps, **targets}}]
     if set(trial.stop) - set(targets) == {"timesteps_total"}:
         candidates = [{"stop.timesteps_total": steps}]
-    if cadence.cycle == "replay":
-        starts = (forecast.env_steps.likely or forecast.env_steps.low) // 2
-        candidates.append({"config.num_steps_sampled_before_learning_starts": starts})
+    terms, cap = forecast.terms, {}
+    if terms.step_cap is not None and terms.step_cap < needed:
+        terms, cap = replace(terms, step_cap=steps), {"max_total_timesteps": steps * terms.trials}
+        if not _learns_nothing(forecast_of(trial, terms)):
+            candidates = [{}]
     cures = [
-        set_options(trial, changes)
+        set_options(trial, changes | cap)
         for changes in candidates
-        if not _learns_nothing(forecast_of(changed(trial, changes), forecast.terms))
+        if not _learns_nothing(forecast_of(changed(trial, changes), terms))
     ]
-    if not cures:
-        return "\n".join(
-            [*lines, f"Raise max_total_timesteps or max_t to leave each trial {needed:,} steps."]
-        )
-    return "\n".join([*lines, f"To learn, use {'this' if len(cures) == 1 else 'one of'}:", *cures])
+    sooner = {"config.num_steps_sampled_before_learning_starts": (forecast.env_steps.likely or 0) // 2}
+    if cadence.cycle == "replay" and not _learns_nothing(forecast_of(changed(trial, sooner), forecast.terms)):
+        cures.append(set_options(trial, sooner))
+    return "\n".join(
+        [*lines, *offered("To learn", cures)] if cures else [*lines, "Raise the scheduler's max_t."]
+    )
 
 
 def _batch_size(trial: Trial, sizes: Sizes) -> str:

@@ -63,7 +63,10 @@ def _of_many_agents(trial: Trial, steps: Span, sizes: Sizes, env: EnvView) -> Sp
     if most == 0:
         return Span.of(0)
     if policies is None:
-        return Span()
+        # However the rows are shared out, a batch that rounds up has filled a minibatch.
+        return Span(
+            0, most and most + cadence.repeats * (all_rows.high or 0) // steps_to_first_update(cadence)
+        )
     about = None
     if steps.likely and not by_agent_steps and not config["policies_to_train"]:
         # With no `policies`, agents whose spaces agree share one.

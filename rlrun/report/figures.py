@@ -25,7 +25,7 @@ def label(text: str) -> str:
 
 
 def figure(traces: Sequence[dict[str, Any]], *, x: str, y: str, **layout: Any) -> Figure:
-    axes = {"xaxis": {"title": {"text": label(x)}}, "yaxis": {"title": {"text": label(y)}}}
+    axes: Figure = {"xaxis": {"title": {"text": label(x)}}, "yaxis": {"title": {"text": label(y)}}}
     for name in axes:
         axes[name] |= {"automargin": True, "zeroline": False, **layout.pop(name, {})}
     frame = {"margin": {"l": 55, "r": 10, "t": 25, "b": 45}, "height": 340, "showlegend": False}

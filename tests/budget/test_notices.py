@@ -80,6 +80,15 @@ def test_each_cure_removes_its_warning(code):
         ("unbounded", {}),
         ("unbounded", {"run": OWN_CLASS}),
         ("overshoot", {"run": OWN_CLASS, "stop": {"timesteps_total": 100}}),
+        ("no-learning", {"top": {"seeds": [0, 1], "max_total_timesteps": 100}}),
+        (
+            "no-learning",
+            {"run": "DQN", "stop": {"timesteps_total": 600}, "top": {"max_total_timesteps": 500}},
+        ),
+        (
+            "batch-size",
+            {"num_learners": 2, "train_batch_size_per_learner": 256, "rollout_fragment_length": 150},
+        ),
         ("no-gpu", {"num_gpus": 1}),
         ("no-gpu", {"num_gpus_per_learner": 2, "machine": {"gpus": 1}}),
         ("cap", {"stop": {"timesteps_total": 8000}, "top": {"seeds": [0, 1], "max_total_timesteps": 9000}}),

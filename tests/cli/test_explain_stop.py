@@ -81,7 +81,7 @@ def test_an_impossible_episode_length_is_refused(explain, length):
         ("run: DQN, env: ALE/Pong-v5, config: {buffer_size: 100000}", "replay memory 2.8 GB"),
         ("run: IMPALA, env: CartPole-v1", "ties it to the clock"),
         (
-            "run: R2D2, env: CartPole-v1, config: {train_batch_size: 200, burn_in: 4, model: {max_seq_len: 20}}",
+            "run: R2D2, env: CartPole-v1, config: {train_batch_size: 200, burn_in: 4}",
             "8 sequences x (4 of burn-in + 20 to learn from) = 192 steps",
         ),
     ],
