@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from rlrun.budget.experiment_findings import concurrent_trials, experiment_findings
 from rlrun.budget.findings import Finding, as_notices
 from rlrun.budget.forecast import Forecast, forecast_of
-from rlrun.budget.resources import Machine, Resources, resources_of
+from rlrun.budget.resources import Machine, Resources, fitted_to_instances, resources_of
 from rlrun.budget.span import Span, total
 from rlrun.budget.terms import Measured, Terms, varied_values, view_of_env
 from rlrun.budget.trial_findings import trial_findings
@@ -33,6 +33,7 @@ class TrialPlan:
     """A count that cannot be known is None here; `forecast` has its bounds."""
 
     trial: Trial
+    """As it will run: `max_env_instances` may have lowered its default number of workers."""
     forecast: Forecast
     resources: Resources
 
@@ -113,6 +114,7 @@ def make_plan(
         members, findings = [], []
         for trial in experiment.trials:
             env = view_of_env(trial, episode_length, probe(trial) if probe else None)
+            trial = fitted_to_instances(trial, env)
             key = env, _budget_settings(trial)
             if key not in known:
                 terms = replace(shared, env=env)

@@ -88,5 +88,17 @@ def evaluation_envs(trial: Trial, env: EnvView) -> int:
     return min(envs, evaluation_episodes(trial) or envs)
 
 
+def fitted_to_instances(trial: Trial, env: EnvView) -> Trial:
+    """The trial with as many of its default workers as `max_env_instances` leaves room for."""
+    if trial.max_env_instances is None or trial.run not in CYCLES or "config.num_env_runners" in trial.places:
+        return trial
+    room = trial.max_env_instances - min(evaluation_envs(trial, env), 1)
+    if training_envs(trial, env) <= room:
+        return trial
+    workers = room // _instances_per_worker(trial, env)
+    # One worker would sample no faster than the trial's own process does.
+    return replace(trial, config={**trial.config, "num_env_runners": workers if workers > 1 else 0})
+
+
 def _instances_per_worker(trial: Trial, env: EnvView) -> int:
     return 1 if env.kind == "vector" else trial.config["num_envs_per_env_runner"]

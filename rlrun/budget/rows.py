@@ -135,7 +135,7 @@ def _resource_rows(planned: TrialPlan, sizes: Sizes, machine: Machine) -> Iterat
         needs.evaluation_envs > 0
     )
     if trial.max_env_instances is not None:
-        how += f"; max_env_instances: {trial.max_env_instances}"
+        how += f"; max_env_instances: {trial.max_env_instances}, to which defaults are lowered"
     yield "env instances", f"{needs.env_instances:,}", how
     if sizes.cadence.cycle == "replay":
         capacity = shown(trial, "replay_buffer_config.capacity")

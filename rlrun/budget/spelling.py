@@ -23,9 +23,9 @@ _CLASSIC_NAMES = {
 def typed_name(trial: Trial, setting: str) -> str:
     """The name within `config` or `stop` of a setting such as `config.num_env_runners`."""
     if setting in trial.places:
-        return trial.places[setting].key
+        return trial.places[setting].key.partition(".")[2]
     if setting in _CLASSIC_NAMES and any(
-        key in trial.places and trial.places[key].key == name for key, name in _CLASSIC_NAMES.items()
+        key in trial.places and trial.places[key].key.endswith(name) for key, name in _CLASSIC_NAMES.items()
     ):
         return _CLASSIC_NAMES[setting]
     return setting.partition(".")[2]

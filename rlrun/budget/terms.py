@@ -78,6 +78,7 @@ def view_of_env(trial: Trial, episode_length: float | None, probe: Measured | No
     is_vector = facts.kind is None and trial.env and names_vector_env(trial.env, tuple(trial.search_path))
     view = EnvView(
         kind="vector" if is_vector else _KINDS.get(facts.kind, facts.kind),
+        agents=facts.agents,
         longest=facts.time_limit,
         fixed=facts.fixed_length,
         length_source="horizon"

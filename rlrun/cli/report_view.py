@@ -7,7 +7,7 @@ from rlrun.budget.spelling import counted
 from rlrun.cli.output import out, plain_table
 from rlrun.report.curves import band_of
 from rlrun.report.ledger import Rows, step_rows, time_rows
-from rlrun.report.summary import INTERVAL_NOTE, Ranking, Report, interval_as_text, score_as_text
+from rlrun.report.summary import Ranking, Report, interval_as_text, score_as_text
 
 _ROWS = 12
 _COLOURS = ("cyan", "yellow", "green", "magenta")
@@ -24,7 +24,7 @@ def print_report(report: Report, *, every_row: bool) -> None:
     for ranking in report.rankings:
         _print_table(ranking.title, _ranking_rows(ranking), words=(1, 5), most=most)
         _print_curves(ranking)
-    out.print(Text(f"\n{INTERVAL_NOTE}", style="dim"))
+    out.print(Text(f"\n{report.note}", style="dim"))
     _print_table("Ledger, in env steps", step_rows(report), words=(0, 1, 2), most=most)
     _print_table("Where the time went, in seconds", time_rows(report), words=(0,), most=most)
 
@@ -80,7 +80,10 @@ def _print_curves(ranking: Ranking) -> None:
             canvas.line(*start, *stop, color=shade)
     out.print()
     for index, line in enumerate(canvas.plot().splitlines()):
-        out.print(Text(f"{labels.get(index, ''):>{margin}} │") + Text.from_ansi(line), soft_wrap=True)
+        out.print(
+            Text(f"{labels.get(index, ''):>{margin}} │") + Text.from_ansi(line.replace("\u2800", " ")),
+            soft_wrap=True,
+        )
     out.print(
         f"{'':{margin}} └{'─' * width}\n{'':{margin}}  0{f'{end:,.0f} {unit}':>{width - 1}}", soft_wrap=True
     )

@@ -42,8 +42,11 @@ def is_number(value: Any) -> bool:
 
 def curve_of(trial: TrialRecord, metric: str) -> Curve | None:
     """None until the metric has had a value."""
-    # Any other metric may be in only every nth row, which a sample of the rows could miss.
-    rows = list(trial.metrics(at_most=POINTS) if metric == RETURN else trial.metrics())
+    rows = list(trial.metrics(at_most=POINTS))
+    has_value = [is_number(row.get(metric)) for row in rows]
+    if len(rows) == POINTS and not (has_value[-1] and sum(has_value) > POINTS / 2):
+        # It may be in only every nth row, which a sample of the rows can miss.
+        rows = list(trial.metrics())
     counts = trial.ledger.counts
     unit, key = "iterations", "training_iteration"
     if counts.trained_samples:

@@ -34,7 +34,7 @@ def population_figures(population: Repeat) -> tuple[Figure, list[Figure]]:
                 steps, [*styles, (_WINNER, 3, "the winner's line")], strict=True
             )
         ]
-        axis = {"type": _scale([value for _, y in steps for value in y]), "exponentformat": "e"}
+        axis = {"type": _scale([value for _, y in steps for value in y]), "tickformat": "~g", "nticks": 6}
         schedules.append(figure(traces, x=key, y=setting, yaxis=axis, height=260))
     return _tree(population, exploits, lineage, ends, key), schedules
 

@@ -17,7 +17,9 @@ _UNITS = {
     "episodes_total": "episodes",
     "training_iteration": "iterations",
     "trained_samples_total": "samples",
-    "time_total_s": "s",
+    "time_total_s": "seconds",
+    "episode_reward_mean": "return",
+    "max_total_timesteps": "cap",
 }
 
 Rows = list[list[str]]
@@ -37,8 +39,10 @@ def step_rows(report: Report) -> Rows:
 
     rows = [["trial", "ended by", "asked", "planned", "spent", *sides]]
     for run_name, trial in report.trials():
-        ending = trial.ledger.stopped_by if trial.ledger.status == "finished" else trial.ledger.status
-        rows.append([report.label(run_name, trial), ending or "", _asked(trial), *counts([trial])])
+        ending = trial.ledger.stopped_by or trial.ledger.status
+        rows.append(
+            [report.label(run_name, trial), _UNITS.get(ending, ending), _asked(trial), *counts([trial])]
+        )
     return rows + [["total", "", "", *counts(trials)]] * (len(trials) > 1)
 
 
@@ -61,10 +65,7 @@ def time_rows(report: Report) -> Rows:
 
 
 def _asked(trial: TrialRecord) -> str:
-    stops = [
-        f"{limit:,.15g} {_UNITS[key]}" if key in _UNITS else f"{key} {limit:,.15g}"
-        for key, limit in trial.stop.items()
-    ]
+    stops = [f"{limit:,.15g} {_UNITS.get(key, key)}" for key, limit in trial.stop.items()]
     if trial.step_cap is not None:
         stops.append(f"cap {trial.step_cap:,}")
     return ", ".join(stops) or "no stop"

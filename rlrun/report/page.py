@@ -10,7 +10,7 @@ from rlrun.report.cases import returns_by_case
 from rlrun.report.family import population_figures
 from rlrun.report.figures import COLOURS, colour, curve_figures
 from rlrun.report.ledger import step_rows, time_rows
-from rlrun.report.summary import INTERVAL_NOTE, Ranking, Report, interval_as_text, score_as_text
+from rlrun.report.summary import Ranking, Report, interval_as_text, score_as_text
 
 
 def render_page(report: Report) -> str:
@@ -26,7 +26,6 @@ def render_page(report: Report) -> str:
     )
     return environment.get_template("page.html").render(
         report=report,
-        interval_note=INTERVAL_NOTE,
         drawn_at_first=len(COLOURS),
         rankings=[(ranking, curve_figures(ranking), _cases(ranking)) for ranking in report.rankings],
         differences=report.differences(),

@@ -14,9 +14,13 @@ from rlrun.report.groups import Repeat, Repeats, grouped, run_names
 from rlrun.report.iqm import bootstrap_interval, interquartile_mean
 from rlrun.runs.reading import Run, TrialRecord
 
-INTERVAL_NOTE = (
+_INTERVAL_NOTE = (
     "IQM is the interquartile mean over seeds of each trial's latest value; failed trials are left out. "
-    "The interval is a 95% percentile bootstrap over seeds, and runs narrow with only a few."
+    "The interval is a 95% percentile bootstrap over seeds; with only a few seeds it is too narrow."
+)
+_POPULATION_NOTE = (
+    " A PBT winner cost its whole population's steps, and its return counts only the episodes since its "
+    "last exploit: use rlrun compare to weigh it against others."
 )
 
 
@@ -86,6 +90,11 @@ class Report:
     @property
     def groups(self) -> list[Group]:
         return [group for ranking in self.rankings for group in ranking.groups]
+
+    @property
+    def note(self) -> str:
+        """How to read the rankings."""
+        return _INTERVAL_NOTE + _POPULATION_NOTE * any(group.source.is_population for group in self.groups)
 
     def trials(self) -> Iterator[tuple[str, TrialRecord]]:
         """Each with its run's name."""

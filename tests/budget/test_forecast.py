@@ -43,6 +43,11 @@ def test_fixed_length_episodes_are_counted_exactly(mode, episodes, steps):
     assert (forecast.episodes.exact, forecast.env_steps.exact) == (episodes, steps)
 
 
+def test_updates_of_several_policies_have_bounds_and_an_estimate():
+    forecast = forecast_for(env=SPREAD, stop={"training_iteration": 1}, policies="independent")
+    assert forecast.gradient_updates.about == 3 * 938 <= forecast.gradient_updates.high
+
+
 def test_a_time_limit_bounds_an_episode_limit():
     forecast = forecast_for(stop={"episodes_total": 10}, **PONG_NUMBERS)
     assert forecast.env_steps == Span(10, 5000)

@@ -89,6 +89,14 @@ def test_episodes_draw_the_curve_of_a_run_with_one_long_iteration(make_run):
     assert (list(curve.axes["env steps"]), list(curve.values)) == ([10, 20, 30], [1, 1.5, 2])
 
 
+def test_a_metric_in_every_nth_row_of_a_long_run_is_not_missed(make_run):
+    folder = make_run(final=lambda _: 1.0)
+    rows = [{"timesteps_total": n, **({"rare": n} if n % 7 == 0 else {})} for n in range(1, 1001)]
+    next(folder.rglob(layout.METRICS)).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (group,) = report(folder, metric="rare").groups
+    assert group.scores == [994] and len(group.curves[0][1].values) == 142
+
+
 def test_the_terminal_shows_ranking_curve_and_ledger_within_80_columns(sweep, capfd):
     assert run(["report", str(sweep)]) == 0
     printed = capfd.readouterr().out
