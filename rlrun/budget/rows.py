@@ -47,7 +47,9 @@ def plan_rows(planned: TrialPlan, machine: Machine) -> Iterator[Row]:
         length = probe.mean_episode_length
         yield "episode length", f"about {length:,.0f}" if length else "unknown", f"--probe saw {measured}"
         steps = forecast.env_steps.likely
-        seconds = "unknown" if steps is None else f"about {steps * probe.seconds_per_step:,.1f} s"
+        seconds = (
+            "unknown" if steps is None else f"about {float(f'{steps * probe.seconds_per_step:.2g}'):,g} s"
+        )
         yield "sampling time", seconds, f"{probe.seconds_per_step * 1e3:.3g} ms a step, for the env alone"
 
 

@@ -11,7 +11,7 @@ from rlrun.budget.overshoot import Changes, changed, overshoots
 from rlrun.budget.resources import PROCESS_BYTES, Machine, Resources, evaluation_envs
 from rlrun.budget.sizes import Sizes
 from rlrun.budget.spelling import counted, in_bytes, offered, set_options, shown, shown_stop
-from rlrun.budget.updates import steps_to_first_update
+from rlrun.budget.updates import has_many_agents, steps_to_first_update
 from rlrun.experiment.trial import Trial
 
 # Not limits that rlrun holds to the step, but they only ever rise.
@@ -78,6 +78,8 @@ def _first_limit(forecast: Forecast) -> str:
 
 def _no_learning(trial: Trial, forecast: Forecast, sizes: Sizes) -> str:
     cadence, needed = sizes.cadence, steps_to_first_update(sizes.cadence)
+    env = forecast.terms.env
+    by_policy = has_many_agents(trial, env) and cadence.cycle != "replay"
     if cadence.cycle == "replay":
         why = f"the training step that reaches {shown(trial, 'num_steps_sampled_before_learning_starts')}"
     elif cadence.cycle == "own-loop":
@@ -86,8 +88,10 @@ def _no_learning(trial: Trial, forecast: Forecast, sizes: Sizes) -> str:
         why = shown(trial, "minibatch_size" if cadence.minibatch_steps else "train_batch_size")
     lines = [
         f"The run ends after {counted(forecast.env_steps, 'step')}, before its first gradient update.",
-        f"That takes {counted(needed, 'step')}, for {why}.",
+        f"That takes {counted(needed, 'step')}{' of one policy' * by_policy}, for {why}.",
     ]
+    if by_policy and env.moves_one_agent:
+        needed *= env.agents or 1
     steps = ceil_div(needed, cadence.iteration_steps) * cadence.iteration_steps
     targets = {stop.key: stop.limit for stop in forecast.stops if not stop.is_limit}
     candidates: list[Changes] = [{"stop": {"timesteps_total": steps, **targets}}]

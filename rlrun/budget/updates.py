@@ -71,8 +71,10 @@ def _of_many_agents(trial: Trial, steps: Span, sizes: Sizes, env: EnvView) -> Sp
     if steps.likely and not by_agent_steps and not config["policies_to_train"]:
         # With no `policies`, agents whose spaces agree share one.
         sharing = policies if named else 1
-        batch = cadence.training_step_steps * rows // sharing
-        even = replace(cadence, round_steps=max(batch, 1), rounds_per_training_step=1)
+        share = max(1, cadence.training_step_steps * rows // sharing)
+        # Rows that do not fill a minibatch wait for those of the next training step.
+        batch = share * ceil_div(steps_to_first_update(cadence), share)
+        even = replace(cadence, round_steps=batch, rounds_per_training_step=1)
         about = sharing * even.gradient_updates(steps.likely * rows // sharing)
     return Span(0, most and most + (policies - 1) * _batches(all_rows.high or 0, sizes), about)
 

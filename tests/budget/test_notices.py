@@ -107,6 +107,13 @@ def test_a_last_batch_counts_as_learning_once_it_fills_a_minibatch():
     assert not notices(plan_for(stop={"timesteps_total": 128}), "no-learning")
 
 
+def test_policies_whose_share_of_a_batch_is_small_still_learn():
+    pong = {"env": "pettingzoo.butterfly.cooperative_pong_v6:env", "policies": "independent"}
+    settings = {**pong, "train_batch_size": 128, "minibatch_size": 128}
+    assert not notices(plan_for(stop={"timesteps_total": 256}, **settings), "no-learning")
+    assert assert_cured("no-learning", {"stop": {"timesteps_total": 200}, **settings})
+
+
 def test_a_cap_bounds_a_run_that_has_only_a_target():
     assert not notices(
         plan_for(stop={"episode_reward_mean": 9}, top={"max_total_timesteps": 9000}), "unbounded"
