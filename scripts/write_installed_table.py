@@ -46,7 +46,7 @@ def build_table():
         "defaults": defaults,
         "builders": {name: builder_arguments(name) for name in BUILDERS},
         "model_config": dataclasses.asdict(DefaultModelConfig()),
-        "classic_model": list(AlgorithmConfig().model),
+        "classic_model": AlgorithmConfig().model,
         "activations": sorted(torch.nn.modules.activation.__all__),
         "initializers": sorted(name for name in torch.nn.init.__all__ if name.endswith("_")),
         "learner_words": learner_words(),
@@ -79,14 +79,16 @@ def learner_words():
 
 def env_facts(spec):
     package = FAMILY_PACKAGES.get(spec.entry_point.split(".")[2])
-    size = None
+    size, continuous = None, package == "mujoco" or None
     if package is None:
-        with gymnasium.make(spec, disable_env_checker=True) as env:
+        with gymnasium.make(spec.id, disable_env_checker=True) as env:
             size = 4 * gymnasium.spaces.flatdim(env.observation_space)
+            continuous = isinstance(env.action_space, gymnasium.spaces.Box)
     return {
         "time_limit": spec.max_episode_steps,
         "fixed_length": spec.name in ENDLESS,
         "observation_bytes": size,
+        "continuous_actions": continuous,
         "package": package,
     }
 

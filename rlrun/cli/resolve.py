@@ -8,17 +8,21 @@ from rlrun.cli.output import exit_if_strict, print_json, print_notices
 
 def resolve(
     files: options.Files = None,
-    file_option: options.FileOption = None,
     overrides: options.Overrides = None,
     experiment: options.Experiment = None,
-    imports: options.Imports = None,
     strict: options.Strict = False,
     as_json: options.Json = False,
+    imports: options.Imports = None,
+    file: options.FileOption = None,
+    run: options.Run = None,
+    env: options.Env = None,
+    stop: options.Stop = None,
+    config: options.Config = None,
 ) -> None:
     """Print an experiment file as rlrun understands it.
 
     The output has today's key names, the defaults that were filled in, and each trial of a sweep. It is an
-    experiment file itself, which gives the same trials.
+    experiment file itself, and gives the same trials.
 
     \b
     Example:
@@ -26,12 +30,21 @@ def resolve(
     """
     from rlrun.experiment.writing import as_yaml
 
-    plan = options.plan_from_options(
-        files, file_option=file_option, overrides=overrides, experiment=experiment, imports=imports
+    experiments = options.experiments_from_options(
+        files,
+        file_option=file,
+        overrides=overrides,
+        experiment=experiment,
+        imports=imports,
+        run=run,
+        env=env,
+        stop=stop,
+        config=config,
     )
-    print_notices(plan.notices)
-    exit_if_strict(plan.notices, strict)
     if as_json:
-        print_json(plan.experiments.resolved)
+        print_json(experiments.resolved)
     else:
-        sys.stdout.write(as_yaml(plan.experiments.resolved))
+        # Files are read as UTF-8, whatever the terminal's encoding.
+        sys.stdout.buffer.write(as_yaml(experiments.resolved).encode())
+    print_notices(experiments.notices)
+    exit_if_strict(experiments.notices, strict)

@@ -6,51 +6,42 @@ from rlrun.experiment.algorithms import ALL, algorithm_named
 from rlrun.experiment.blocks import Block, Source
 from rlrun.experiment.experiment_keys import EXPERIMENT_KEYS
 from rlrun.experiment.findings import Invalid, located
-from rlrun.experiment.points import PointReader
-from rlrun.experiment.ranges import Range
+from rlrun.experiment.layering import merged
+from rlrun.experiment.overrides import Override, overridden
+from rlrun.experiment.points import Point, PointReader
 from rlrun.experiment.ranking import settle_metric, settle_scheduler
 from rlrun.experiment.records import Experiment, repeat_seed
-from rlrun.experiment.schedulers import read_mutations, read_schedule, read_scheduler, written_scheduler
+from rlrun.experiment.schedulers import Mutations, read_mutations, read_schedule, read_scheduler
 from rlrun.experiment.search import GRID, is_search
 from rlrun.experiment.settings import Settings
 from rlrun.experiment.sweep import Member, Room, Sweep
 from rlrun.experiment.trial import Trial
-from rlrun.experiment.writing import shared_and_own
+from rlrun.experiment.writing import written_experiment
 
 
 class Assembly:
     """Reads the experiment on construction; `is_sound` says whether there is anything to take."""
 
-    def __init__(self, tree: Block, reader: PointReader, room: Room) -> None:
+    def __init__(self, typed: Block, overrides: list[Override], reader: PointReader, room: Room) -> None:
         self._reader, self._findings = reader, reader.findings
         errors = self._findings.errors_met
+        tree = overridden(typed, overrides, self._findings)
         self.options = options = Settings(EXPERIMENT_KEYS, None, self._findings)
         options.read(tree.without(*(key for key in tree if key not in EXPERIMENT_KEYS.rules)))
-        tree = self._without_seed_grid(tree.without(*EXPERIMENT_KEYS.rules))
         self._check_options()
         scheduler = self._typed_scheduler()
         mutations = self._mutations(scheduler, tree)
-        entries = options.values.get("schedule")
-        run = self._sole_run(tree, "schedule") if entries else None
-        self._schedule = (
-            read_schedule(entries, run, options.sources["schedule"], self._findings) if run else []
-        )  # type: ignore[arg-type]
-        before_search = self._findings.errors_met
-        sweep = Sweep(tree, options, reader)
-        self._members: list[Member] = []
-        if self._findings.errors_met == before_search:
-            sweep.reserve(room, len(options.values.get("seeds") or [None]))
-            self._members = sweep.members(mutations)
+        self._schedule = self._read_schedule(tree)
+        self._members = self._expand(typed, overrides, mutations, room)
         self._scheduler = None
         self._places: dict[str, Source] = dict(options.sources)
         if points := [member.point for member in self._members]:
             self._metric = settle_metric(options, points)
             self._settle_seeds()
+            self._check_cap(points)
             if scheduler:
                 self._scheduler = settle_scheduler(scheduler, options.sources["scheduler"], mutations, points)
                 self._places |= {f"scheduler.{name}": place for name, place in scheduler.sources.items()}
-        if mutations:
-            self._members = [member._replace(repeat=index) for index, member in enumerate(self._members)]
         self.is_sound = self._findings.errors_met == errors and bool(self._members)
 
     def experiment(self, stem: str) -> Experiment:
@@ -82,46 +73,35 @@ class Assembly:
         )
 
     def written(self) -> dict[str, Any]:
-        values, members = self.options.values, self._members
-        trees = [member.point.written for member in members]
-        if not values.get("seeds"):
-            trees = [
-                tree
-                if member.point.seed is None
-                else {**tree, "config": {**tree["config"], "seed": member.point.seed}}
-                for tree, member in zip(trees, members, strict=True)
-            ]
-        shared, owns = shared_and_own(trees)
+        values = self.options.values
         options = {
             name: values.get(name) for name in ("seeds", "max_total_timesteps", "max_concurrent_trials")
         }
         if "metric" in values or "mode" in values or self._scheduler:
             options |= {"metric": self._metric, "mode": values.get("mode", "max")}
-        if scheduler := self._scheduler:
-            options["scheduler"] = written_scheduler(
-                scheduler.type, scheduler.time_attr, scheduler.options, scheduler.mutations
-            )
-        options |= {
-            "schedule": self._schedule,
-            **{name: values.get(name) for name in ("loggers", "storage_path")},
-        }
-        trials = []
-        if any(
-            own or member.params or member.repeat != i
-            for i, (own, member) in enumerate(zip(owns, members, strict=True))
-        ):
-            for own, member in zip(owns, members, strict=True):
-                labels = {"params": member.params, "repeat": member.repeat}
-                trials.append({key: value for key, value in labels.items() if value} | own)
-        elif len(members) > 1:
-            options["num_samples"] = len(members)
-        configs = {key: shared.pop(key) for key in ("config", "config_defaults") if key in shared}
-        written = shared | {key: value for key, value in options.items() if value} | configs
-        if trials:
-            written["trials"] = trials
+        options["scheduler"] = self._scheduler and self._scheduler.as_data()
+        options["schedule"] = self._schedule
+        options |= {name: values.get(name) for name in ("loggers", "storage_path")}
+        written = written_experiment(self._members, {key: value for key, value in options.items() if value})
         if "drawn_seed" in values and not values.get("seeds"):
             written["drawn_seed"] = values["drawn_seed"]
         return written
+
+    def _expand(
+        self, typed: Block, overrides: list[Override], mutations: Mutations, room: Room
+    ) -> list[Member]:
+        entries = []
+        changes = [change for change in overrides if change.path[0] not in EXPERIMENT_KEYS.rules]
+        base = typed.without(*EXPERIMENT_KEYS.rules)
+        for entry in self.options.values.get("trials") or [Block()]:
+            tree = overridden(merged(base, entry.without("params", "repeat")), changes, self._findings)
+            entries.append((self._without_seed_grid(tree), entry))
+        sweep = Sweep(entries, self.options, self._reader)
+        sweep.reserve(room, len(self.options.values.get("seeds") or [None]))
+        members = sweep.members(mutations)
+        if mutations:
+            members = [member._replace(repeat=index) for index, member in enumerate(members)]
+        return members
 
     def _trial(self, trial_id: str, experiment: str, member: Member, listed_seed: int | None) -> Trial:
         fields = member.point.fields
@@ -143,12 +123,11 @@ class Assembly:
 
     def _without_seed_grid(self, tree: Block) -> Block:
         """A grid over `config.seed` is the classic way to write `seeds`."""
-        config = tree.get("config")
-        if not (
-            isinstance(config, Block) and is_search(seeds := config.get("seed")) and list(seeds) == [GRID]
-        ):
+        config: Any = tree.get("config")
+        seeds: Any = config.get("seed") if isinstance(config, Block) else None
+        if not (is_search(seeds) and list(seeds) == [GRID]):
             return tree
-        source = config.sources["seed"]
+        source = config.sources["seed"].spelt("config.seed")
         if checked := self.options.checked(EXPERIMENT_KEYS.check_of("seeds", None), seeds[GRID], source):
             self.options.put("seeds", checked, source)
         tree = tree.copy()
@@ -178,10 +157,23 @@ class Assembly:
                 self.options.put(name, *taken)
         return scheduler
 
-    def _mutations(self, scheduler: Settings | None, tree: Block) -> dict[str, tuple[Range, Source]]:
+    def _mutations(self, scheduler: Settings | None, tree: Block) -> Mutations:
         block = scheduler.values.get("hyperparam_mutations") if scheduler else None
         run = self._sole_run(tree, "scheduler") if block else None
         return read_mutations(block, run, self._findings) if block and run else {}
+
+    def _read_schedule(self, tree: Block) -> list[dict[str, Any]]:
+        entries = self.options.values.get("schedule")
+        run = self._sole_run(tree, "schedule") if entries else None
+        if not (entries and run):
+            return []
+        return read_schedule(entries, run, self.options.sources["schedule"], self._findings)
+
+    def _check_cap(self, points: list[Point]) -> None:
+        uncounted = (p for p in points if p.fields["run"] not in ALL and not p.fields.get("env_steps_key"))
+        if self.options.values.get("max_total_timesteps") and any(uncounted):
+            message = "needs env_steps_key, the result in which your Trainable counts its env steps."
+            self.options.say_of("max_total_timesteps", "error", "missing-key", message)
 
     def _sole_run(self, tree: Block, needed_by: str) -> str | None:
         """None if `run` is wrong, which the reading of a point will say."""

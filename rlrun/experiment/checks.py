@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from rlrun.experiment import limits
 from rlrun.experiment.blocks import plain
@@ -12,7 +13,8 @@ from rlrun.experiment.findings import Invalid, suggestion
 from rlrun.experiment.values import read_scalar
 
 
-class Check(NamedTuple):
+@dataclass(frozen=True)
+class Check:
     expected: str
     schema: dict[str, Any]
     convert: Callable[[Any], Any]
@@ -123,7 +125,7 @@ def list_of(item: Check, expected: str, *, least: int = 0, single: bool = False)
 
 def then(check: Check, change: Callable[[Any], Any]) -> Check:
     """The same check, with one more step for values that pass it."""
-    return check._replace(convert=lambda value: change(check.convert(value)))
+    return replace(check, convert=lambda value: change(check.convert(value)))
 
 
 def schedule_of(check: Check) -> Check:

@@ -68,6 +68,17 @@ def _model(settings: Settings) -> None:
     if (taken := settings.take("model_config.lstm_use_prev_action_reward")) and taken[0] != -1:
         settings.put("model_config.lstm_use_prev_action", *taken, rank=1)
         settings.put("model_config.lstm_use_prev_reward", *taken, rank=1)
+    colour_at = settings.sources.get("model_config.grayscale")
+    if (
+        colour_at
+        and colour_at.key.endswith(".model.grayscale")
+        and not settings.values["model_config.grayscale"]
+    ):
+        message = (
+            "is dropped: classic RLlib made Atari frames grey anyway. Under model_config it keeps colour."
+        )
+        settings.say_of("model_config.grayscale", "info", "ignored", message)
+        settings.take("model_config.grayscale")
     # The critics follow model_config unless told otherwise, but policy_model never bore on them.
     layers_at = settings.sources.get("model_config.fcnet_hiddens")
     if settings.algorithm in SAC + CQL and layers_at and "policy_model" in layers_at.key:
@@ -88,7 +99,7 @@ def _buffer_type(settings: Settings) -> None:
 
 
 def _sequences(settings: Settings) -> None:
-    """The replay length is `burn_in` + `max_seq_len`. It is derived wherever it is needed, and never stored."""
+    """The replay length, `burn_in` + `max_seq_len`, is derived wherever it is needed and never stored."""
     length = settings.values.get(SEQUENCE_LENGTH, MODEL_DEFAULTS["max_seq_len"])
     if (taken := settings.take("burn_in_len")) and taken[0]:
         burn_in, source = taken

@@ -34,7 +34,7 @@ class Config(NamedTuple):
 
 def read_config(settings: Settings, block: Block, locator: Locator) -> None:
     """Leaves `env` and `seed` among the settings, for the caller to take."""
-    settings.read(block)
+    settings.read(block, typed="config.")
     _keep_for_own_module(settings)
     _warn_of_evaluation_overrides(settings)
     settings.refuse_unknown(_misplaced)
@@ -51,8 +51,10 @@ def complete_config(settings: Settings, outer: Settings, locator: Locator) -> Co
     algorithm = settings.algorithm
     assert algorithm is not None
     data = _find_data(settings, outer, locator) if algorithm in OFFLINE else None
-    defaults = defaults_of(algorithm) | _recorded_defaults(settings, outer.values.get("config_defaults"))
-    Consistency(settings, defaults).settle(outer.values.get("max_env_instances"))
+    defaults = plain(defaults_of(algorithm)) | _recorded_defaults(
+        settings, outer.values.get("config_defaults")
+    )
+    Consistency(settings, defaults).settle()
     warn_of_changed_defaults(settings)
     typed = {name: settings.values[name] for name in sorted(settings.values, key=_position)}
     complete = {"lr": None, "model_config": {}, "callback_functions": {}, **nested(defaults | typed)}
@@ -124,7 +126,8 @@ def _read_cases(settings: Settings, locator: Locator) -> None:
         settings.values["evaluation_cases"] = locator.cases[path]
     else:
         message = "is no file beside the experiment file or in the working folder."
-        settings.say("error", "file", message, *settings.take("evaluation_cases"))  # type: ignore[misc]
+        settings.say("error", "file", message, cases, source)
+        settings.take("evaluation_cases")
 
 
 def _find_data(settings: Settings, outer: Settings, locator: Locator) -> list[str]:

@@ -70,7 +70,7 @@ def _as_typed(expected: str, *types: type) -> Check:
             raise ValueError
         return value
 
-    names = {dict: "object", list: "array", str: "string"}
+    names: dict[type, str] = {dict: "object", list: "array", str: "string"}
     return Check(expected, {"type": [names[kind] for kind in types]}, convert)
 
 

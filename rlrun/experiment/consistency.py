@@ -16,7 +16,7 @@ class Consistency:
     def __init__(self, settings: Settings, defaults: MutableMapping[str, Any]) -> None:
         self.settings, self.defaults, self.algorithm = settings, defaults, settings.algorithm
 
-    def settle(self, max_env_instances: int | None) -> None:
+    def settle(self) -> None:
         if self.algorithm in PPO + VTRACE:
             self._minibatches()
         if self.algorithm in REPLAY:
@@ -25,8 +25,6 @@ class Consistency:
             self._recurrence()
         self._losses()
         self._evaluation()
-        if max_env_instances:
-            self._fit_workers(max_env_instances)
 
     def __getitem__(self, name: str) -> Any:
         return self.settings.values[name] if name in self.settings.values else self.defaults.get(name)
@@ -118,12 +116,3 @@ class Consistency:
             if cases:
                 self._say("warning", "ignored", "evaluation_cases", message)
             self._say("info", "ignored", "evaluation_duration evaluation_num_env_runners", message)
-
-    def _fit_workers(self, most: int) -> None:
-        room = (most - bool(self["evaluation_interval"])) // self["num_envs_per_env_runner"]
-        if not self._typed("num_env_runners") and self["num_env_runners"] > room:
-            self.defaults["num_env_runners"] = room if room > 1 else 0
-            message = (
-                f"max_env_instances: {most} lowers the default num_env_runners to {self['num_env_runners']}."
-            )
-            self.settings.findings.add("info", "lowered", message, None)

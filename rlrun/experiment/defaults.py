@@ -66,7 +66,7 @@ CHANGED_SINCE_EARLY: dict[str, dict[str, tuple[Any, Any]]] = {
 
 @cache
 def defaults_of(algorithm: str) -> dict[str, Any]:
-    """By dotted name, in the order of the tables. Callers copy what they hand on."""
+    """By dotted name, in the order of the tables. Callers must not change it."""
     known = {**DEFAULTS["all"], **DEFAULTS["DQN" if algorithm in DQN else algorithm], **_OWN}
     buffer = known.get("replay_buffer_config", {})
     known |= {f"replay_buffer_config.{key}": value for key, value in buffer.items()}

@@ -65,11 +65,12 @@ class _Reader:
     def document(self) -> Any:
         result = None
         for event in self.events:
+            line = event.start_mark.line
             if isinstance(event, yaml.DocumentStartEvent):
                 value = self._node(next(self.events), 0, "")
                 if result is not None and value is not None:
                     message = "A second document starts here. Remove the `---`, and name each experiment."
-                    raise self.fatal("syntax", message, event.start_mark.line)
+                    raise self.fatal("syntax", message, line)
                 result = result if value is None else value
         return result
 

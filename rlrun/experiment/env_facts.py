@@ -7,9 +7,10 @@ from typing import Any, Literal
 from rlrun.experiment.installed import ATARI_IDS, GYMNASIUM_ENVS
 from rlrun.experiment.trial import Trial
 
-ATARI_FRAME_SKIP = 4
+_ATARI_FRAME_SKIP = 4
 _ATARI_FRAME_STACK = 4
 _MPE_CYCLES = 25
+_AGENTS = dict.fromkeys(("cooperative_pong", "tictactoe", "connect_four", "chess", "go", "rps"), 2)
 _PETTINGZOO_ENV = re.compile(r"(pettingzoo|mpe2)\.(?:\w+\.)*(\w+)_v\d+[:.](parallel_env|env|raw_env)")
 # These libraries' wrappers leave the length of an episode alone, unless they skip frames or limit time.
 _SAME_LENGTH = re.compile(r"(gymnasium\.wrappers|supersuit)[.:](?!.*(skip|timelimit|atari|vec))", re.I)
@@ -22,6 +23,7 @@ class EnvFacts:
     """The most env steps that an episode can last."""
     fixed_length: bool = False
     """Whether every episode lasts for exactly the time limit."""
+    agents: int | None = None
     frames_per_step: int = 1
     observation_bytes: int | None = None
     """Of one observation as the network gets it."""
@@ -49,10 +51,17 @@ def _kind_kept(facts: EnvFacts, wrapper: str) -> Any:
 def _bare_facts(trial: Trial, env_config: dict[str, Any]) -> EnvFacts:
     env = trial.env or ""
     if env in ATARI_IDS:
+        if trial.wrappers or env_config.get("obs_type") == "ram":
+            return EnvFacts(kind="gymnasium")
+        skip = _steps(env_config.get("frameskip"))
         model = trial.config.get("model_config") or {}
         frames = _ATARI_FRAME_STACK if model.get("framestack", True) else 1
         size = model.get("dim", 84) ** 2 * frames * (1 if model.get("grayscale", True) else 3)
-        return EnvFacts(kind="atari", frames_per_step=ATARI_FRAME_SKIP, observation_bytes=size)
+        return EnvFacts(
+            kind="atari",
+            frames_per_step=skip if skip and skip > 1 else _ATARI_FRAME_SKIP,
+            observation_bytes=size,
+        )
     if known := GYMNASIUM_ENVS.get(env):
         limit = _steps(env_config.get("max_episode_steps") or known["time_limit"])
         return EnvFacts(
@@ -65,9 +74,9 @@ def _bare_facts(trial: Trial, env_config: dict[str, Any]) -> EnvFacts:
         )
     if match := _PETTINGZOO_ENV.fullmatch(env):
         package, game, factory = match.groups()
-        facts = EnvFacts(kind="parallel" if factory == "parallel_env" else "aec")
+        agents = _steps(env_config.get("N", 3)) if game == "simple_spread" else _AGENTS.get(game)
+        facts = EnvFacts(kind="parallel" if factory == "parallel_env" else "aec", agents=agents)
         cycles = _steps(env_config.get("max_cycles", _MPE_CYCLES)) if package == "mpe2" else None
-        agents = _steps(env_config.get("N", 3)) if game == "simple_spread" else None
         moves = 1 if facts.kind == "parallel" else agents
         if cycles and moves:
             fixed = not env_config.get("terminate_on_success")

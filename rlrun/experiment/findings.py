@@ -44,6 +44,10 @@ class Findings:
     def error(self, code: str, message: str, place: Place | None) -> None:
         self.add("error", code, message, place)
 
+    def has_error_on(self, place: Place) -> bool:
+        lines = ((notice.place.file, notice.place.line) for notice in self._errors() if notice.place)
+        return (place.file, place.line) in lines
+
     def fatal(self, code: str, message: str, place: Place | None) -> UserError:
         """An error after which nothing more can be checked, for the caller to raise."""
         self.error(code, message, place)

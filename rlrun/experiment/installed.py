@@ -10,6 +10,7 @@ DEFAULTS: dict[str, dict[str, Any]] = _TABLE["defaults"]
 """Under `all` those of AlgorithmConfig, and under each algorithm's name what it adds or changes."""
 BUILDERS: dict[str, list[str]] = _TABLE["builders"]
 MODEL_DEFAULTS: dict[str, Any] = _TABLE["model_config"]
+CLASSIC_MODEL_DEFAULTS: dict[str, Any] = _TABLE["classic_model"]
 ACTIVATIONS: list[str] = _TABLE["activations"]
 INITIALIZERS: list[str] = _TABLE["initializers"]
 LEARNER_WORDS: list[str] = _TABLE["learner_words"]

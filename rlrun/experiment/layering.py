@@ -1,27 +1,27 @@
-"""Lays settings over one another: a file over the one that it extends, and `--set` over both."""
+"""Splits a file into its experiments, and lays each over the file that it extends."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from rlrun.experiment import limits
 from rlrun.experiment.blocks import Block, Source
-from rlrun.experiment.document import read_file, read_text
+from rlrun.experiment.document import read_file
 from rlrun.experiment.experiment_keys import TOP_LEVEL_NAMES
 from rlrun.experiment.findings import Findings, shown
-from rlrun.experiment.search import GRID, is_search
+from rlrun.experiment.search import is_search
 
 
 def merged(base: Block, top: Block) -> Block:
-    """Mappings are merged key by key; any other value is replaced, unless it is from a higher layer."""
+    """Mappings are merged key by key, and any other value is replaced."""
     result = base.copy()
     result.anchored = base.anchored | top.anchored
     for key, value, source in top.entries():
         below = base.get(key)
-        if isinstance(below, Block) and not is_search(below) and _merges(value):
-            result.put(key, merged(below, value or Block()), source)
-        elif key not in base or base.sources[key].layer <= source.layer:
-            result.put(key, value, source)
+        if _merges(below) and _merges(value):
+            value = merged(base[key], value)
+        elif _merges(below) and value is None and key == "config":
+            continue
+        result.put(key, value, source)
     return result
 
 
@@ -30,8 +30,6 @@ def _merges(value: Any) -> bool:
 
 
 class Files:
-    """Splits files into their experiments, each laid over what it extends."""
-
     def __init__(self, findings: Findings) -> None:
         self.findings = findings
         self.folders: list[str] = []
@@ -87,7 +85,8 @@ class Files:
         if key[-1] in chain:
             raise self.findings.fatal("value", f"extends: {shown(target)} leads back to itself.", source)
         if len(chain) >= limits.EXTENDS or len(self._read) >= limits.BASE_FILES:
-            message = f"The limits on `extends` are chains of {limits.EXTENDS} files, and {limits.BASE_FILES} in all."
+            most = f"chains of {limits.EXTENDS} files, and {limits.BASE_FILES} in all"
+            message = f"The limits on `extends` are {most}."
             raise self.findings.fatal("limit", message, source)
         if key not in self._read:
             self._read[key] = self.read(path, chain, source)
@@ -114,57 +113,3 @@ def _can_stand_alone(tree: Any) -> bool:
     config = tree.get("config")
     has_env = "env" in tree or "extends" in tree or (isinstance(config, dict) and "env" in config)
     return has_env or any(mark in str(tree["run"]) for mark in ".:")
-
-
-def overridden(
-    tree: Block, name: str, names: Collection[str], overrides: Collection[str], findings: Findings
-) -> Block:
-    """Applies each `dotted.key=value`. One that starts with an experiment's name applies only to that."""
-    for layer, override in enumerate(overrides, start=1):
-        dotted, equals, text = override.partition("=")
-        dotted = dotted.strip()
-        source = Source(key=dotted, file="--set", layer=layer)
-        owner = next((other for other in names if dotted.startswith(f"{other}.")), None)
-        if owner and dotted.partition(".")[0] not in TOP_LEVEL_NAMES:
-            if owner != name:
-                continue
-            dotted = dotted.removeprefix(f"{owner}.")
-        path = dotted.split(".", 1 if dotted.startswith("stop.") else -1)
-        if not equals or not all(path) or len(path) > limits.NESTING or not dotted.isprintable():
-            message = f"--set {shown(override)} must be KEY=VALUE, as in --set config.lr=1e-4."
-            findings.error("syntax", message, None)
-        elif path[0] == "extends":
-            findings.error("value", "extends can be set only in a file.", source)
-        else:
-            value = read_text(text, findings, file="--set", layer=layer, numbered=False)
-            tree = _with_override(tree, path, value, source, findings)
-    return tree
-
-
-def _with_override(tree: Any, path: list[str], value: Any, source: Source, findings: Findings) -> Any:
-    if not path:
-        return value
-    key: Any = int(path[0]) if path[0].isascii() and path[0].isdigit() and len(path[0]) < 19 else path[0]
-    if isinstance(tree, list) and isinstance(key, int):
-        if key >= len(tree):
-            findings.error("value", f"{source.key} names item {key} of a list of {len(tree)}.", source)
-            return tree
-        return [*tree[:key], _with_override(tree[key], path[1:], value, source, findings), *tree[key + 1 :]]
-    if is_search(tree) and key not in tree:
-        options = tree.get(GRID) or tree.get("choice")
-        if isinstance(options, list) and all(isinstance(option, Block) for option in options):
-            changed = tree.copy()
-            changed[next(iter(tree))] = [
-                _with_override(item, path, value, source, findings) for item in options
-            ]
-            return changed
-        tree = None
-    block = tree.copy() if isinstance(tree, Block) else Block()
-    # An import path, as the key of a wrapper, has dots of its own.
-    dotted = (".".join(path[:length]) for length in range(2, len(path) + 1))
-    key = next((name for name in dotted if name in block), key)
-    rest = path[str(key).count(".") + 1 :] if key != path[0] else path[1:]
-    inner = _with_override(block.get(key), rest, value, source, findings)
-    opened = rest and isinstance(block.get(key), Block | list) and not is_search(block[key])
-    block.put(key, inner, block.sources[key] if opened else source.spelt(str(key)))
-    return block

@@ -10,8 +10,9 @@ from rlrun.experiment.assembling import Assembly
 from rlrun.experiment.blocks import Block, Source, as_blocks
 from rlrun.experiment.experiment_keys import MODULES
 from rlrun.experiment.findings import Findings, Invalid, shown, suggestion
-from rlrun.experiment.layering import Files, overridden
+from rlrun.experiment.layering import Files
 from rlrun.experiment.locating import Locator
+from rlrun.experiment.overrides import read_overrides
 from rlrun.experiment.points import PointReader
 from rlrun.experiment.records import Experiment, Experiments, Scheduler
 from rlrun.experiment.sweep import Room
@@ -44,10 +45,11 @@ def load_experiments(
         trees = files.split(as_blocks(inline, start), start, Path(), (Path("<inline>"),))
     folders = [str(Path.cwd())] * (file is None) + files.folders if search_path is None else search_path
     locator, room, modules = Locator(map(str, folders), findings), Room(), _modules(imports)
-    assemblies = {}
+    changes, assemblies = read_overrides(overrides, trees, findings), {}
     for name, (tree, start) in _chosen(trees, only).items():
         reader = PointReader(experiment=start, imports=modules, locator=locator, findings=findings)
-        assemblies[name] = Assembly(overridden(tree, name, trees, overrides, findings), reader, room)
+        own = [change for change in changes if change.experiment in (None, name)]
+        assemblies[name] = Assembly(tree, own, reader, room)
     storage_path = _storage_path(list(assemblies.values()))
     try:
         notices = findings.finish()

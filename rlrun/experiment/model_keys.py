@@ -1,5 +1,6 @@
 """The keys of `model_config`."""
 
+from dataclasses import replace
 from typing import Any
 
 from rlrun.experiment.algorithms import CQL, SAC
@@ -49,7 +50,7 @@ ACTIVATION = Check(
 )
 LAYERS = either(list_of(SIZE, "a list of layer sizes, as in [64, 64]"), then(NULL, lambda _: []))
 _CONVOLUTIONS = list_of(Check("", {"type": "array"}, _convolution), "a list of [channels, kernel, stride]")
-_INITIALIZER = one_of(*INITIALIZERS)._replace(expected="a function of torch.nn.init, as in orthogonal_")
+_INITIALIZER = replace(one_of(*INITIALIZERS), expected="a function of torch.nn.init, as in orthogonal_")
 
 MODEL: Table = [
     ("model_config _model_config rl_module_spec.model_config", Section("model_config")),

@@ -11,6 +11,7 @@ from rlrun.experiment.config import Config, complete_config, read_config
 from rlrun.experiment.env_names import EXAMPLES, settle_env
 from rlrun.experiment.experiment_keys import CHECKPOINT_KEYS, TRIAL, TRIAL_KEYS
 from rlrun.experiment.findings import Findings, Invalid, shown
+from rlrun.experiment.installed import ATARI_IDS, CLASSIC_MODEL_DEFAULTS
 from rlrun.experiment.locating import Locator
 from rlrun.experiment.settings import Settings
 from rlrun.experiment.stops import read_stops
@@ -118,6 +119,8 @@ class PointReader:
                 self._missing("env", "a Gymnasium id or an import path, as in `env: CartPole-v1`")
             return
         settle_env(outer, self.locator)
+        if outer.values["env"] not in ATARI_IDS or outer.values.get("wrappers"):
+            _leave_frames_alone(inner)
         env_config = inner.values.get("env_config", {})
         if outer.values["env"].startswith(EXAMPLES) and isinstance(env_config.get("config"), dict):
             message = "is unwrapped: today's RLlib hands this env its settings without `config` around them."
@@ -130,10 +133,19 @@ class PointReader:
         self.findings.error("missing-key", message, self.experiment.spelt(key))
 
 
+def _leave_frames_alone(inner: Settings) -> None:
+    for key in ("dim", "grayscale", "framestack"):
+        if taken := inner.take(f"model_config.{key}"):
+            message = "has no effect: only Atari ids without `wrappers` are preprocessed. Use `wrappers`."
+            inner.say(
+                "info" if taken[0] == CLASSIC_MODEL_DEFAULTS[key] else "warning", "ignored", message, *taken
+            )
+
+
 def _as_written(
     block: Block, fallbacks: Mapping[str, tuple[Any, Source]]
 ) -> tuple[Config, int | None, dict[str, Source]]:
-    config, places = plain(block), {str(key): source for key, _, source in block.entries()}
+    config, places = plain(block), {str(key): at.spelt(f"config.{key}") for key, _, at in block.entries()}
     for name, (value, source) in fallbacks.items():
         if value_at(config, name) is None:
             config = with_value(config, name.split("."), value)

@@ -1,16 +1,14 @@
 """An experiment's metric and scheduler, checked against the trials that they will rank."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from rlrun.experiment.algorithms import ALL, OFFLINE
 from rlrun.experiment.blocks import Source
 from rlrun.experiment.findings import Invalid, shown
 from rlrun.experiment.points import Point, value_at
-from rlrun.experiment.ranges import Range
 from rlrun.experiment.records import Scheduler
 from rlrun.experiment.result_keys import COUNTERS, result_key
-from rlrun.experiment.schedulers import OPTION_DEFAULTS
+from rlrun.experiment.schedulers import OPTION_DEFAULTS, Mutations
 from rlrun.experiment.settings import Settings
 
 _NETWORK = (
@@ -32,9 +30,7 @@ def settle_metric(options: Settings, points: list[Point]) -> str:
     return "evaluation/episode_reward_mean" if evaluated else "episode_reward_mean"
 
 
-def settle_scheduler(
-    typed: Settings, source: Source, mutations: Mapping[str, tuple[Range, Source]], points: list[Point]
-) -> Scheduler:
+def settle_scheduler(typed: Settings, source: Source, mutations: Mutations, points: list[Point]) -> Scheduler:
     kind: Any = typed.algorithm
     run = points[0].fields["run"]
     if "time_attr" in typed.values:
@@ -52,7 +48,7 @@ def settle_scheduler(
     if kind == "asha":
         options["max_t"] = options["max_t"] or _longest(typed, source, time_attr, points)
         if options["grace_period"] > options["max_t"]:
-            message = f"grace_period is {options['grace_period']:,}, and must not exceed max_t, {options['max_t']:,}."
+            message = f"grace_period must not exceed max_t, which is {options['max_t']:,}."
             typed.findings.error("value", message, typed.sources.get("grace_period", source))
     elif run in ALL:
         _check_population(typed, mutations, points)
@@ -82,9 +78,7 @@ def _longest(typed: Settings, source: Source, time_attr: str, points: list[Point
     return float("inf")
 
 
-def _check_population(
-    typed: Settings, mutations: Mapping[str, tuple[Range, Source]], points: list[Point]
-) -> None:
+def _check_population(typed: Settings, mutations: Mutations, points: list[Point]) -> None:
     configs = [point.fields["config"] for point in points]
     for name in _NETWORK:
         if any(config.get(name) != configs[0].get(name) for config in configs):
@@ -104,7 +98,7 @@ def _check_population(
             typed.findings.error("value", message, mutations[sized[0]][1])
 
 
-def _possible(name: str, mutations: Mapping[str, tuple[Range, Source]], configs: list[Any]) -> list[float]:
+def _possible(name: str, mutations: Mutations, configs: list[Any]) -> list[float]:
     values = [config.get(name) for config in configs]
     if name in mutations:
         spread = mutations[name][0]

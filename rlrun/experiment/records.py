@@ -24,6 +24,12 @@ class Scheduler:
     mutations: Mapping[str, Range] = field(default_factory=dict)
     """By dotted name within a trial's config."""
 
+    def as_data(self) -> dict[str, Any]:
+        data = {"type": self.type, "time_attr": self.time_attr, **self.options}
+        if self.mutations:
+            data["hyperparam_mutations"] = {name: values.as_data() for name, values in self.mutations.items()}
+        return data
+
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:

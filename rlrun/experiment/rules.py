@@ -19,10 +19,9 @@ class Applied(NamedTuple):
 
 
 class Renamed(NamedTuple):
-    """Another spelling of one or more settings."""
+    """Another spelling of a setting."""
 
     to: str
-    """Their names, with spaces between."""
     check: Check | None = None
     """Only where the value is written in another way as well."""
     on: tuple[str, ...] = ALL

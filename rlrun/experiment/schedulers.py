@@ -1,6 +1,6 @@
 """`scheduler`, with PBT's mutations, and the `schedule` that replays a population's winner."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from rlrun.experiment import checks
@@ -13,6 +13,9 @@ from rlrun.experiment.rules import Applied, Renamed, Table, Vocabulary, dropped,
 from rlrun.experiment.search import is_search, read_range
 from rlrun.experiment.settings import Settings
 from rlrun.experiment.vocabulary import CONFIG
+
+Mutations = dict[str, tuple[Range, Source]]
+"""By canonical name."""
 
 _PBT, _ASHA = ("pbt",), ("asha",)
 _TYPES = {
@@ -90,7 +93,7 @@ def read_scheduler(value: Any, source: Source, findings: Findings) -> Settings |
     if kind in (None, "fifo"):
         return None
     settings = Settings(SCHEDULER_KEYS, kind, findings)
-    settings.read(block)
+    settings.read(block, typed="scheduler.")
     settings.refuse_unknown()
     for name in ("perturbation_interval", "hyperparam_mutations") if kind == "pbt" else ():
         if block.get(name) in (None, {}):
@@ -98,8 +101,8 @@ def read_scheduler(value: Any, source: Source, findings: Findings) -> Settings |
     return settings
 
 
-def read_mutations(block: Block, run: str, findings: Findings) -> dict[str, tuple[Range, Source]]:
-    mutations: dict[str, tuple[Range, Source]] = {}
+def read_mutations(block: Block, run: str, findings: Findings) -> Mutations:
+    mutations: Mutations = {}
     for typed, value, source in _leaves(block, ""):
         try:
             name = _changeable_name(typed, run)
@@ -192,15 +195,3 @@ def _checked_range(values: Range, name: str, run: str) -> Range:
     if isinstance(ends[0], int) and not values.is_whole:
         raise Invalid("must draw whole numbers. Use randint, lograndint or a list.")
     return values
-
-
-def written_scheduler(
-    kind: str, time_attr: str, options: Mapping[str, Any], mutations: Mapping[str, Range]
-) -> Any:
-    ranges = {name: values.as_data() for name, values in mutations.items()}
-    return {
-        "type": kind,
-        "time_attr": time_attr,
-        **options,
-        **({"hyperparam_mutations": ranges} if ranges else {}),
-    }

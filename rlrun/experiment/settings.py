@@ -7,7 +7,8 @@ from rlrun.experiment import checks
 from rlrun.experiment.blocks import Block, Source
 from rlrun.experiment.findings import Findings, Invalid, located, shown, suggestion
 from rlrun.experiment.installed import DEFAULTS
-from rlrun.experiment.rules import Applied, Combined, Renamed, Rule, Section, Unused, Vocabulary
+from rlrun.experiment.rules import Applied, Renamed, Rule, Section, Unused, Vocabulary
+from rlrun.experiment.search import is_search
 from rlrun.experiment.values import read_scalar
 from rlrun.notices import Level
 
@@ -33,6 +34,8 @@ class Settings:
         for key, value, source in block.entries():
             name = f"{prefix}{key}"
             source = source.spelt(f"{typed}{key}") if typed else source
+            if isinstance(value, dict) and is_search(value) and self.findings.has_error_on(source):
+                continue
             rules = self.vocabulary.rules.get(name)
             if name in self.vocabulary.groups and (isinstance(value, Block) or not rules):
                 self._read_section(value, "", source, rank)
@@ -112,11 +115,9 @@ class Settings:
         else:
             try:
                 if isinstance(rule, Renamed):
-                    for target in rule.to.split():
-                        check = rule.check or self.vocabulary.check_of(target, self.algorithm)
-                        self.put(target, check(value), source, rank + rule.outranks)
+                    check = rule.check or self.vocabulary.check_of(rule.to, self.algorithm)
+                    self.put(rule.to, check(value), source, rank + rule.outranks)
                 else:
-                    assert isinstance(rule, Applied | Combined)
                     self.put(name, rule.check(value), source, rank)
             except Invalid as problem:
                 self.say("error", problem.code, str(problem), value, source)

@@ -43,4 +43,4 @@ def _flattened(block: Block, prefix: str) -> Iterator[tuple[str, Any, Source]]:
         if isinstance(value, Block) and value:
             yield from _flattened(value, f"{prefix}{key}/")
         else:
-            yield f"{prefix}{key}", value, source.spelt(f"{prefix}{key}")
+            yield f"{prefix}{key}", value, source.spelt(f"stop.{prefix}{key}")

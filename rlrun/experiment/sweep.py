@@ -1,16 +1,14 @@
 """Expands an experiment's grids, distributions and listed trials into its members."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rlrun.experiment import checks, limits
-from rlrun.experiment.blocks import Block, Source, plain
-from rlrun.experiment.layering import merged
+from rlrun.experiment.blocks import Block, plain
 from rlrun.experiment.points import Point, PointReader, value_at
-from rlrun.experiment.ranges import Range
-from rlrun.experiment.schedulers import canonical_name
+from rlrun.experiment.schedulers import Mutations, canonical_name
 from rlrun.experiment.search import Axis, GridPoint, count_points, draw, find_axes, grid_points, item_at
 from rlrun.experiment.settings import Settings
 
@@ -41,12 +39,12 @@ class Room:
 
 
 class Sweep:
-    def __init__(self, tree: Block, options: Settings, reader: PointReader) -> None:
+    def __init__(self, entries: list[tuple[Block, Block]], options: Settings, reader: PointReader) -> None:
+        """Each entry is a trial's settings, and the item of `trials` that they came from, if any."""
         self._reader, self._findings = reader, reader.findings
         self._samples = options.values.get("num_samples", 1)
         self._seed = options.values.get("search_seed", 0)
-        entries = options.values.get("trials") or [Block()]
-        self._starts = [self._start(tree, entry, options) for entry in entries]
+        self._starts = [self._start(tree, entry, options) for tree, entry in entries]
 
     def reserve(self, room: Room, seeds: int) -> None:
         """Refuses a sweep past the limits before any of it is expanded."""
@@ -66,7 +64,7 @@ class Sweep:
                 )
                 raise self._findings.fatal("limit", message, self._reader.experiment)
 
-    def members(self, mutations: Mapping[str, tuple[Range, Source]]) -> list[Member]:
+    def members(self, mutations: Mutations) -> list[Member]:
         """In order of sample, then of grid point. A mutated key that config lacks is drawn from its range."""
         kept = self._distinct_points(mutations)
         stride = 1 + max(start.repeat for start in self._starts)
@@ -80,7 +78,6 @@ class Sweep:
         return members
 
     def _start(self, tree: Block, entry: Block, options: Settings) -> _Start:
-        tree = merged(tree, entry.without("params", "repeat")) if entry else tree
         axes = find_axes(tree, (), self._reader.experiment, self._findings)
         params, repeat = entry.get("params"), entry.get("repeat", 0)
         if "params" in entry:
@@ -89,9 +86,7 @@ class Sweep:
             repeat = options.checked(checks.whole(0, limits.TRIALS), repeat, entry.sources["repeat"]) or 0
         return _Start(tree, axes, params if isinstance(params, Block) else Block(), repeat)
 
-    def _distinct_points(
-        self, mutations: Mapping[str, tuple[Range, Source]]
-    ) -> list[tuple[_Start, GridPoint, Member]]:
+    def _distinct_points(self, mutations: Mutations) -> list[tuple[_Start, GridPoint, Member]]:
         """Compares grid points under the same draws."""
         kept: dict[str, tuple[_Start, GridPoint, Member]] = {}
         twins: list[tuple[_Start, Member, Member]] = []
@@ -113,8 +108,7 @@ class Sweep:
         message = (
             f"{len(twins) + len(members)} grid points come to {len(members)}: the others are the same{cause}."
         )
-        place = (differing or start.axes or [None])[0]
-        source = place.source if place else self._reader.experiment
+        source = next((axis.source for axis in differing + start.axes), self._reader.experiment)
         self._findings.add("info", "identical", f"{message} Each runs once.", source)
         for start in self._starts:
             for axis in [axis for axis in start.axes if axis.range is None]:
@@ -128,7 +122,7 @@ class Sweep:
         self,
         start: _Start,
         grid_point: GridPoint,
-        mutations: Mapping[str, tuple[Range, Source]],
+        mutations: Mutations,
         *stream: int,
     ) -> Member | None:
         tree = grid_point.drawn(self._seed, *stream)

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from rlrun.notices import Place
 
+_INTEGER_KEY = "\0integer "
+
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
@@ -72,3 +74,21 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
         else:
             tree[name] = value
     return tree
+
+
+def to_json_keys(data: Any) -> Any:
+    """Marks integer keys, which an env's settings may have and JSON would turn into text."""
+    if isinstance(data, Mapping):
+        return {
+            f"{_INTEGER_KEY}{key}" if type(key) is int else key: to_json_keys(item)
+            for key, item in data.items()
+        }
+    return [to_json_keys(item) for item in data] if isinstance(data, list | tuple) else data
+
+
+def from_json_keys(mapping: dict[str, Any]) -> dict[Any, Any]:
+    """The `object_hook` that undoes `to_json_keys`."""
+    return {
+        int(key.removeprefix(_INTEGER_KEY)) if key.startswith(_INTEGER_KEY) else key: item
+        for key, item in mapping.items()
+    }

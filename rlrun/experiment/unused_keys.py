@@ -123,7 +123,8 @@ UNUSED: Table = [
     ),
     (
         "evaluation_parallel_to_training evaluation_force_reset_envs_before_iteration"
-        " evaluation_auto_duration_min_env_steps_per_sample evaluation_auto_duration_max_env_steps_per_sample",
+        " evaluation_auto_duration_min_env_steps_per_sample"
+        " evaluation_auto_duration_max_env_steps_per_sample",
         dropped("evaluation runs between iterations, on fresh episodes"),
     ),
     ("evaluation_config.input", refused("evaluation plays the env; remove this key", harmless=("sampler",))),

@@ -5,12 +5,32 @@ from typing import Any
 
 import yaml
 
+from rlrun.experiment.sweep import Member
+from rlrun.experiment.trial import with_value
 from rlrun.experiment.values import read_scalar
 
 _SECTIONS = ("stop", "config", "config_defaults")
 
 
-def shared_and_own(trees: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def written_experiment(members: Sequence[Member], options: Mapping[str, Any]) -> dict[str, Any]:
+    """What the trials share, then `trials` with the rest of each, unless they are mere repeats."""
+    trees = [member.point.written for member in members]
+    for index, member in enumerate(members):
+        if member.point.seed is not None and "seeds" not in options:
+            trees[index] = with_value(trees[index], ["config", "seed"], member.point.seed)
+    shared, owns = _shared_and_own(trees)
+    configs: dict[str, Any] = {key: shared.pop(key) for key in ("config", "config_defaults") if key in shared}
+    if not any(owns) and all(not member.params and member.repeat == i for i, member in enumerate(members)):
+        return {**shared, **({"num_samples": len(members)} if len(members) > 1 else {}), **options, **configs}
+    labels = ({"params": member.params, "repeat": member.repeat} for member in members)
+    trials = [
+        {key: value for key, value in label.items() if value} | own
+        for label, own in zip(labels, owns, strict=True)
+    ]
+    return {**shared, **options, **configs, "trials": trials}
+
+
+def _shared_and_own(trees: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """What all these trials have in common, and what is left of each."""
     shared, owns = _split(trees)
     for section in _SECTIONS:
@@ -42,7 +62,7 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def _represent_text(dumper: Any, text: str) -> Any:
-    needs_quotes = read_scalar(text.strip()) is not text.strip() or text.endswith(",") or text != text.strip()
+    needs_quotes = read_scalar(text) != text or text.endswith(",") or text != text.strip()
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"' if needs_quotes else None)
 
 
