@@ -176,9 +176,10 @@ def _own_class(trial: Trial, terms: Terms) -> Forecast:
             stop = replace(stop, steps=Span(math.ceil(limit)))
         stops.append(stop)
     limits = [stop for stop in stops if stop.is_limit]
-    steps = Span() if terms.scheduler else least(stop.steps for stop in limits)
+    halved = terms.scheduler and terms.scheduler.type == "asha"
+    steps = Span() if halved else least(stop.steps for stop in limits)
     iterations = least(stop.at_boundary for stop in limits)
-    if terms.step_cap is not None or (terms.scheduler and terms.scheduler.type == "asha"):
+    if terms.step_cap is not None or halved:
         iterations = Span(0, iterations.high)
     return Forecast(
         terms=terms,

@@ -11,8 +11,8 @@ Figure = dict[str, Any]
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f3c8d", "#555555")
-_SEED_LINES = 12
-"""A group with more seeds than this shows only its band."""
+_SINGLE_LINES = 12
+"""A group with more trials than this shows only its band."""
 
 
 def colour(index: int) -> str:
@@ -78,10 +78,12 @@ def _group_traces(group: Group, axis: str, shade: str) -> list[Figure]:
         low, high = band.interval
         outline = [*band.x, *band.x[::-1]], [*high, *low[::-1]]
         traces.append(line(*outline, shade, width=0, name=None, fill="toself", fillcolor=f"{shade}2e"))
-    if 1 < len(group.curves) <= _SEED_LINES:
+    if 1 < len(group.trials) <= _SINGLE_LINES:
+        singles = group.curves_of(group.trials) if group.source.is_population else group.curves
         traces += [
-            line(curve.axes[axis], curve.values, shade, width=1, name=repeat.trial.id, opacity=0.3)
-            for repeat, curve in group.curves
+            line(curve.axes[axis], curve.values, shade, width=1, name=trial.id, opacity=0.3)
+            for trial, curve in singles
+            if axis in curve.axes
         ]
     mode = "lines" if len(band.x) > 1 else "markers"
     return [*traces, line(band.x, band.middle, shade, width=2.5, name=group.name, mode=mode)]

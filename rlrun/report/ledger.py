@@ -50,13 +50,12 @@ def time_rows(report: Report) -> Rows:
     trials = [trial for _, trial in report.trials()]
 
     def seconds(some: Sequence[TrialRecord]) -> list[str]:
-        phases = [sum(one.ledger.seconds_by_phase.get(phase, 0) for one in some) for phase in PHASES]
+        # A user's Trainable does not say what it spends its time on.
+        phases = ([one.ledger.seconds_by_phase.get(phase) for one in some] for phase in PHASES)
+        parts = [f"{sum(filter(None, times)):,.1f}" if set(times) != {None} else "-" for times in phases]
         training = sum(one.ledger.train_seconds for one in some)
         steps = sum(one.ledger.counts.env_steps for one in some)
-        return [
-            *(f"{part:,.1f}" for part in (*phases, training)),
-            f"{steps / training:,.0f}" if steps and training else "-",
-        ]
+        return [*parts, f"{training:,.1f}", f"{steps / training:,.0f}" if steps and training else "-"]
 
     rows = [[report.label(run_name, trial), *seconds([trial])] for run_name, trial in report.trials()]
     return [["trial", *PHASES, "training", "steps/s"], *rows] + [["total", *seconds(trials)]] * (

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,8 +19,8 @@ _INTERVAL_NOTE = (
     "The interval is a 95% percentile bootstrap over seeds; with only a few seeds it is too narrow."
 )
 _POPULATION_NOTE = (
-    " A PBT winner cost its whole population's steps, and its return counts only the episodes since its "
-    "last exploit: use rlrun compare to weigh it against others."
+    " A PBT winner cost its whole population's steps, and its episode_reward_mean covers only the time "
+    "since its last exploit: use rlrun compare to weigh it against others."
 )
 
 
@@ -59,11 +59,13 @@ class Group:
         return ", ".join(f"{count} {status}" if len(found) > 1 else status for status, count in found.items())
 
     @cached_property
-    def curves(self) -> list[tuple[Repeat, Curve]]:
-        """Of the seeds that have one and did not fail, in the unit of the first."""
-        alive = (repeat for repeat in self.repeats if repeat.trial.ledger.status != "failed")
-        found = [(repeat, curve) for repeat in alive if (curve := curve_of(repeat.trial, self.metric))]
-        return [(repeat, curve) for repeat, curve in found if curve.unit == found[0][1].unit]
+    def curves(self) -> list[tuple[TrialRecord, Curve]]:
+        """Of the seeds that have one and did not fail."""
+        return self.curves_of(one.trial for one in self.repeats if one.trial.ledger.status != "failed")
+
+    def curves_of(self, trials: Iterable[TrialRecord]) -> list[tuple[TrialRecord, Curve]]:
+        found = [(trial, curve) for trial in trials if (curve := curve_of(trial, self.metric))]
+        return [(trial, curve) for trial, curve in found if curve.unit == found[0][1].unit]
 
 
 @dataclass(frozen=True, kw_only=True)

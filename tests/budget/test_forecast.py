@@ -103,6 +103,11 @@ def test_a_users_trainable_has_unknown_steps():
     assert (plan.total_env_steps, plan.trials[0].forecast.iterations.exact) == (None, 5)
 
 
+def test_a_limit_on_a_trainables_own_counter_is_a_lower_bound():
+    top = {"env_steps_key": "steps", "seeds": [0, 1]}
+    assert plan_for(OWN_CLASS, stop={"steps": 500}, top=top).env_step_bounds == Span(1000)
+
+
 def test_asha_gives_bounds_from_the_first_rung_to_the_last():
     asha = {"type": "asha", "time_attr": "training_iteration", "grace_period": 2, "max_t": 6}
     plan = plan_for(top={"num_samples": 3, "scheduler": asha})

@@ -102,7 +102,7 @@ def test_the_terminal_shows_ranking_curve_and_ledger_within_80_columns(sweep, ca
     printed = capfd.readouterr().out
     out = " ".join(printed.split())
     assert "1 lr=0.01 5 120.0" in out and "bootstrap over seeds" in out and "10,000 env steps" in out
-    assert "total 100,000 100,000 700" in out and "total 0.0 50.0 150.0 0.0" in out
+    assert "total 100,000 100,000 700" in out and "total - 50.0 150.0 - 200.0 500" in out
     assert max(map(len, printed.splitlines())) <= 80
 
 
