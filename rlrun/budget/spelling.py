@@ -22,13 +22,16 @@ _CLASSIC_NAMES = {
 
 def typed_name(trial: Trial, setting: str) -> str:
     """The name within `config` or `stop` of a setting such as `config.num_env_runners`."""
+    block, _, name = setting.partition(".")
     if setting in trial.places:
-        return trial.places[setting].key.partition(".")[2]
+        # A value that a scheduler drew has no key of its own within the block.
+        typed = trial.places[setting].key
+        return typed.removeprefix(f"{block}.") if typed.startswith(f"{block}.") else name
     if setting in _CLASSIC_NAMES and any(
-        key in trial.places and trial.places[key].key.endswith(name) for key, name in _CLASSIC_NAMES.items()
+        key in trial.places and trial.places[key].key.endswith(old) for key, old in _CLASSIC_NAMES.items()
     ):
         return _CLASSIC_NAMES[setting]
-    return setting.partition(".")[2]
+    return name
 
 
 def shown(trial: Trial, key: str) -> str:

@@ -146,7 +146,7 @@ def _memory(trial: Trial, needs: Resources, machine: Machine) -> str:
     processes = needs.memory_bytes - needs.replay_bytes
     have = f"the {in_bytes(machine.memory_bytes)} that can be used here"
     if not needs.full_replay_bytes or processes >= machine.memory_bytes:
-        workers = max(0, machine.memory_bytes // PROCESS_BYTES - 1)
+        workers = max(0, (machine.memory_bytes - needs.replay_bytes) // PROCESS_BYTES - 1)
         problem = (
             f"{needs.worker_processes + 1} processes take about {in_bytes(processes)}, more than {have}."
         )

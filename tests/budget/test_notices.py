@@ -183,6 +183,12 @@ def test_members_meet_after_whole_training_steps_and_not_at_their_stop(interval,
     assert plan.total_env_steps == 80_000
 
 
+def test_a_mutated_batch_is_named_in_its_cure():
+    top = population()
+    top["scheduler"]["hyperparam_mutations"] = {"train_batch_size": [1001, 2001]}
+    assert assert_cured("batch-size", {"top": top, "rollout_fragment_length": 100}) == 2
+
+
 def test_a_population_that_cannot_fit_is_refused_with_the_sum():
     with pytest.raises(UserError, match=r"30 processes x 0\.6 GB = 18\.0 GB, and 16\.0 GB"):
         plan_for(top=population(size=10))
