@@ -1,4 +1,4 @@
-"""Signals and kills `rlrun train` at seeded random moments, and checks its ledger against the envs' own count.
+"""Signals and kills `rlrun train` at seeded random moments, and checks its ledger against the envs' count.
 
     python benchmarks/faults.py --faults 40 --seed 0
     python benchmarks/faults.py --memory 5000000

@@ -1,9 +1,8 @@
 """Trains experiments, and goes on with runs that were stopped."""
 
-import json
 import os
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,15 +14,14 @@ from rlrun.experiment.load import load_experiments
 from rlrun.experiment.records import Experiments
 from rlrun.notices import Notice, UserError
 from rlrun.runs.checkpoints import find_trial
-from rlrun.runs.reading import Run, is_run, read_run, without_drawn_seeds
+from rlrun.runs.going_on import check_only_limits_changed, check_same_experiment
+from rlrun.runs.reading import Run, is_run, read_run
 from rlrun.runs.run_writer import claimed
 from rlrun.tuning.launch import launch
 from rlrun.tuning.signals import StopRequest, stop_requests
 from rlrun.tuning.watcher import Watcher
 
 __all__ = ["Interrupted", "Outcome", "Watcher", "resume", "train"]
-
-_CHANGEABLE = ("stop", "max_total_timesteps", "max_failures", "max_concurrent_trials", "checkpoint_config")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +67,11 @@ def train(
             seed = secrets.randbelow(2**31)
             if is_run(folder):
                 run = read_run(folder)
-                _check_goes_on(run, experiments, only_trial, asked=resume)
+                if not resume:
+                    raise UserError(
+                        f"{folder} already holds a run. Add --resume to go on, or give a new --out."
+                    )
+                check_same_experiment(run, experiments, only_trial)
                 drawn = (
                     settings["drawn_seed"] for settings in run.resolved.values() if "drawn_seed" in settings
                 )
@@ -85,12 +87,6 @@ def resume(
     watcher: Watcher | None = None,
 ) -> Outcome:
     """Spends what is left of a run's budget. `overrides` such as `stop.timesteps_total=2e6` can raise it."""
-    for override in overrides:
-        if override.partition("=")[0].strip().split(".")[0] not in _CHANGEABLE:
-            raise UserError(
-                f"--set {override} would change what the run learns. A run that goes on can change only "
-                f"{', '.join(_CHANGEABLE)}.\nFor other settings, train a new run."
-            )
     folder = Path(run).expanduser()
     with stop_requests() as request:
         if not is_run(folder):
@@ -101,7 +97,7 @@ def resume(
             experiments = load_experiments(
                 None, inline=dict(saved.resolved), search_path=saved.search_path, overrides=overrides
             )
-            _check_same_trials(saved, experiments)
+            check_only_limits_changed(saved, experiments)
             return _run(folder, experiments, saved.only_trial, address, watcher, request)
 
 
@@ -179,39 +175,3 @@ def _one_trial(experiments: Experiments, wanted: str) -> str:
                 "with the others.\nRun the whole experiment in one job."
             )
     return name
-
-
-def _check_goes_on(run: Run, experiments: Experiments, only_trial: str | None, *, asked: bool) -> None:
-    if not asked:
-        raise UserError(
-            f"{run.path} already holds a run. Add --resume to go on with it, or give a new --out."
-        )
-    wanted = without_drawn_seeds(json.loads(json.dumps(experiments.resolved)))
-    before, now = dict(_flat(without_drawn_seeds(run.resolved))), dict(_flat(wanted))
-    before["--trial"], now["--trial"] = run.only_trial or "not set", only_trial or "not set"
-    differences = [
-        f"{key}: {before.get(key, 'not set')} in the run, {now.get(key, 'not set')} now"
-        for key in before | now
-        if before.get(key) != now.get(key)
-    ]
-    if differences:
-        more = [f"and {len(differences) - 10} more"] * (len(differences) > 10)
-        advice = "Give a new --out. To change only a stop, use `rlrun resume` with --set."
-        raise UserError(
-            "\n".join([f"{run.path} holds another experiment:", *differences[:10], *more, advice])
-        )
-
-
-def _check_same_trials(run: Run, experiments: Experiments) -> None:
-    now = {trial.id: json.loads(json.dumps([trial.params, trial.seed])) for trial in experiments.trials}
-    for record in run.trials:
-        if now.get(record.id) != [record.params, record.seed]:
-            raise UserError(f"These settings no longer give the run's trial {record.id}, so it cannot go on.")
-
-
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping) and value:
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", json.dumps(value, ensure_ascii=False)

@@ -34,6 +34,7 @@ class ProgressView(Watcher):
         self._strict = strict
         self._trials: dict[str, TrialProgress] = {}
         self._exploits: deque[str] = deque(maxlen=_LAST_EXPLOITS)
+        self._step_keys: dict[str, str | None] = {}
         self._score_name = "return"
         self._live: Live | None = None
         self._began = self._shown = time.monotonic()
@@ -46,12 +47,16 @@ class ProgressView(Watcher):
             self._live.stop()
 
     def planned(self, plan: Plan) -> None:
+        self._step_keys = {one.trial.id: one.trial.env_steps_key for one in plan.trials}
         print_summary(plan)
         print_notices(plan.notices)
         exit_if_strict(plan.notices, self._strict)
 
     def started(self, run: Run) -> None:
-        self._trials = {record.id: TrialProgress(record, record.ledger) for record in run.trials}
+        self._trials = {
+            record.id: TrialProgress(record, record.ledger, self._step_keys.get(record.id))
+            for record in run.trials
+        }
         if any(experiment.metric != "episode_reward_mean" for experiment in run.experiments.values()):
             self._score_name = "score"
         err.print(f"Run folder: {run.path}", soft_wrap=True)

@@ -22,6 +22,7 @@ _COUNTED_BY = {
 class TrialProgress:
     record: TrialRecord
     ledger: Ledger
+    env_steps_key: str | None = None
     trend: list[float] = field(default_factory=list)
     """Scores at even distances over all that has been seen."""
     _recent: deque[tuple[float, int, float]] = field(default_factory=deque)
@@ -50,6 +51,7 @@ class TrialProgress:
         if ledger.status == "finished":
             return 1.0
         spent = {key: ledger.count(name) for key, name in _COUNTED_BY.items()}
+        spent[self.env_steps_key or "timesteps_total"] = ledger.count("env_steps")
         used = [
             (ledger.train_seconds if key == "time_total_s" else spent.get(key), limit)
             for key, limit in record.stop.items()

@@ -11,11 +11,10 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 import rlrun
 from rlrun.budget.plan import Plan, TrialPlan
 from rlrun.experiment.records import Experiment
+from rlrun.experiment.writing import as_yaml
 from rlrun.notices import UserError
 from rlrun.runs import layout
 from rlrun.runs.files import FORMAT, PARTIAL, read_versioned, replace_file, write_json
@@ -74,12 +73,7 @@ def write_run(folder: Path, plan: Plan, *, only_trial: str | None) -> None:
         "trials": [_trial_record(index, planned) for index, planned in chosen],
     }
     write_json(folder / layout.RUN, origin | record)
-    write_yaml(folder / layout.EXPERIMENT, experiments.resolved)
-
-
-def write_yaml(path: Path, data: Any, *, comment: str = "") -> None:
-    text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
-    replace_file(path, (comment + text).encode())
+    replace_file(folder / layout.EXPERIMENT, as_yaml(experiments.resolved).encode())
 
 
 def copy_code(folder: Path, search_path: Sequence[str], files: Iterable[str]) -> None:

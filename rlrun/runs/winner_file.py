@@ -1,16 +1,15 @@
 """Writes a PBT winner's settings over time as an experiment file that replays them."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-from rlrun.experiment.load import load_experiments
+from rlrun.experiment.writing import as_yaml
 from rlrun.runs import layout
+from rlrun.runs.files import replace_file
 from rlrun.runs.reading import Run, TrialRecord
-from rlrun.runs.run_writer import write_yaml
 
 _OF_THE_POPULATION = (
-    *("scheduler", "num_samples", "seeds", "drawn_seed"),
+    *("scheduler", "num_samples", "trials", "seeds", "drawn_seed"),
     *("max_total_timesteps", "max_concurrent_trials"),
 )
 
@@ -44,24 +43,21 @@ def write_winners(run: Run) -> None:
         path = winner_file(run, winner)
         path.parent.mkdir(exist_ok=True)
         comment = "# The settings that the winner's weights were trained under, as one trial.\n"
-        write_yaml(path, _replay(run, winner), comment=comment)
+        replace_file(path, (comment + as_yaml(_replay(run, winner))).encode())
 
 
 def _replay(run: Run, winner: TrialRecord) -> dict[str, Any]:
-    first = founder(run, winner)
-    settings = {
-        key: value for key, value in run.resolved[winner.experiment].items() if key not in _OF_THE_POPULATION
-    }
+    first, resolved = founder(run, winner), run.resolved[winner.experiment]
+    settings = {key: value for key, value in resolved.items() if key not in _OF_THE_POPULATION}
+    if "trials" in resolved:
+        members = next(ids for ids in run.experiments[winner.experiment].populations if first.id in ids)
+        for key, value in resolved["trials"][members.index(first.id)].items():
+            if key not in ("params", "repeat"):
+                settings[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
+    settings["config"] = {**settings.get("config", {}), "seed": first.seed}
     # Free-running members differ in age, so a later exploit can have an earlier count.
     schedule: list[dict[str, Any]] = []
     for exploit in run.lineage(winner):
         schedule = [entry for entry in schedule if entry["at"] < exploit.donor_env_steps]
         schedule.append({"at": exploit.donor_env_steps, "config": dict(exploit.params)})
-    if schedule:
-        settings["schedule"] = schedule
-    fixed = {key if key in settings else f"config.{key}": value for key, value in first.params.items()}
-    overrides = [f"{key}={json.dumps(value)}" for key, value in (fixed | {"config.seed": first.seed}).items()]
-    inline = {f"{winner.experiment}-winner": settings}
-    return dict(
-        load_experiments(None, inline=inline, search_path=run.search_path, overrides=overrides).resolved
-    )
+    return {f"{winner.experiment}-winner": settings | ({"schedule": schedule} if schedule else {})}
