@@ -41,6 +41,7 @@ def local_ray(
         return
     with ExitStack() as stack:
         log = stack.enter_context((log_file or Path(os.devnull)).open("a", buffering=1, errors="replace"))
+        stack.callback(_restore_authentication)
         stack.enter_context(environment(_private_settings()))
         parent = tempfile.gettempdir()
         folder = Path(
@@ -53,7 +54,6 @@ def local_ray(
 
         from rlrun.tuning import ray_internals
 
-        stack.callback(ray_internals.forget_token)
         stack.callback(ray.shutdown)
         ray_internals.init_local(
             process_group=server.pid,
@@ -110,6 +110,12 @@ def environment(settings: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def _restore_authentication() -> None:
+    from rlrun.tuning.ray_internals import reread_authentication
+
+    reread_authentication()
 
 
 def _private_settings() -> dict[str, str]:

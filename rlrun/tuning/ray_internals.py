@@ -14,7 +14,7 @@ import ray
 from ray._private import node, ray_constants, services, state, utils, worker
 from ray._private.runtime_env.context import RuntimeEnvContext
 from ray._private.workers import default_worker, setup_worker
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader, Config
 from ray.core.generated.common_pb2 import Language
 
 from rlrun.tuning.signals import STOP_SIGNALS, block_stop_signals
@@ -60,7 +60,7 @@ def init_local(*, process_group: int, fork_server: Path, **options: Any) -> None
         # The API server is the process that probes cloud metadata hosts, even with usage statistics off.
         for name in ("start_api_server", "start_monitor", "start_log_monitor", "start_reaper_process"):
             stack.enter_context(replaced(node.Node, name, lambda *_, **__: None))
-        forget_token()
+        reread_authentication()
         init(address="local", include_dashboard=False, log_to_driver=False, **options)
 
 
@@ -68,7 +68,9 @@ def session_folder() -> str:
     return worker._global_node.get_session_dir_path()
 
 
-def forget_token() -> None:
+def reread_authentication() -> None:
+    """Ray reads its mode and token from the environment once, perhaps before rlrun has set them."""
+    Config.initialize("")
     AuthenticationTokenLoader.instance().reset_cache()
 
 
