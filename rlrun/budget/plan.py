@@ -9,7 +9,7 @@ from rlrun.budget.forecast import Forecast, forecast_of
 from rlrun.budget.resources import Machine, Resources, fitted_to_instances, resources_of
 from rlrun.budget.span import Span, total
 from rlrun.budget.terms import Measured, Terms, varied_values, view_of_env
-from rlrun.budget.trial_findings import trial_findings
+from rlrun.budget.trial_findings import EPISODE_OBJECT_KEYS, trial_findings
 from rlrun.experiment.records import Experiments
 from rlrun.experiment.trial import Trial
 from rlrun.notices import Notice, UserError
@@ -25,6 +25,7 @@ _BUDGET_KEYS = (
     *("batch_size_B", "batch_length_T", "training_ratio"),
     *("evaluation_interval", "evaluation_duration", "evaluation_duration_unit", "evaluation_num_env_runners"),
     *("evaluation_config", "num_cpus_per_env_runner", "num_learners", "num_gpus"),
+    *EPISODE_OBJECT_KEYS,
 )
 
 

@@ -10,12 +10,18 @@ from rlrun.budget.forecast import Forecast, forecast_of
 from rlrun.budget.overshoot import Changes, changed, overshoots
 from rlrun.budget.resources import PROCESS_BYTES, Machine, Resources, evaluation_envs
 from rlrun.budget.sizes import Sizes
-from rlrun.budget.spelling import counted, in_bytes, offered, set_options, shown, shown_stop
+from rlrun.budget.spelling import counted, in_bytes, offered, set_options, shown, shown_stop, typed_name
 from rlrun.budget.updates import has_many_agents, steps_to_first_update
 from rlrun.experiment.trial import Trial
 
 # Not limits that rlrun holds to the step, but they only ever rise.
 _RISING_KEYS = ("gradient_updates", "num_env_steps_trained")
+EPISODE_OBJECT_KEYS = (
+    "env_to_module_connector",
+    "module_to_env_connector",
+    "callbacks",
+    "callback_functions",
+)
 
 
 def trial_findings(trial: Trial, forecast: Forecast, needs: Resources, machine: Machine) -> Iterator[Finding]:
@@ -42,6 +48,8 @@ def trial_findings(trial: Trial, forecast: Forecast, needs: Resources, machine: 
             "info" if fits else "warning", "memory", setting, partial(_memory, trial, needs, machine)
         )
     yield from _instance_errors(trial, forecast, needs)
+    if key := next(filter(trial.config.get, EPISODE_OBJECT_KEYS), None):
+        yield Finding("info", "slower-actor", f"config.{key}", partial(_slower_actor, trial, key))
 
 
 def _is_unbounded(trial: Trial, forecast: Forecast) -> bool:
@@ -140,6 +148,12 @@ def _gpus(trial: Trial, machine: Machine) -> str:
     return (
         f"{shown(trial, 'num_gpus')}, but this machine has {there}: the learner will use {outcome}.\n{cure}"
     )
+
+
+def _slower_actor(trial: Trial, key: str) -> str:
+    hooks = " with an on_episode_* hook" if key.startswith("callback") else ""
+    name = typed_name(trial, f"config.{key}")
+    return f"For {name}{hooks}, sampling keeps RLlib's episode objects, which is slower."
 
 
 def _memory(trial: Trial, needs: Resources, machine: Machine) -> str:

@@ -133,6 +133,12 @@ def test_a_buffer_that_the_run_cannot_fill_is_no_warning():
     assert plan.trials[0].resources.full_replay_bytes > 10**6 * 84 * 84 * 4
 
 
+def test_the_plan_says_when_a_connector_makes_sampling_slower():
+    connector = "ray.rllib.connectors.env_to_module:FlattenObservations"
+    assert notices(plan_for(env_to_module_connector=connector), "slower-actor", "info")
+    assert not notices(plan_for(), "slower-actor")
+
+
 def test_many_trials_share_one_notice():
     plan = plan_for(stop={"timesteps_total": 5001}, train_batch_size={"grid_search": [1000, 2000, 3000]})
     (notice,) = notices(plan, "overshoot")
