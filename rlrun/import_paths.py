@@ -17,6 +17,10 @@ EXTRAS = {
     "mpe2": "pettingzoo",
     "ale_py": "atari",
     "cv2": "atari",
+    "av": "video",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+    "onnxscript": "onnx",
 }
 
 

@@ -62,8 +62,8 @@ def experiments_from_options(
     options = {
         "run": run,
         "env": env,
-        "stop": _json_object("--stop", stop, example='{"timesteps_total": 100000}'),
-        "config": _json_object("--config", config, example='{"lr": 0.0001}'),
+        "stop": json_object("--stop", stop, example='{"timesteps_total": 100000}'),
+        "config": json_object("--config", config, example='{"lr": 0.0001}'),
     }
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
     if file is None and not (run and env):
@@ -92,7 +92,7 @@ def _named_file(names: list[str], file_option: str | None) -> Path | None:
     return Path(names[0]).expanduser() if names else None
 
 
-def _json_object(option: str, text: str | None, *, example: str) -> dict[str, Any] | None:
+def json_object(option: str, text: str | None, *, example: str) -> dict[str, Any] | None:
     if text is None:
         return None
     advice = f"Write it like this: {option} '{example}'"

@@ -25,7 +25,7 @@ MULTI_AGENT_ADAPTERS = (
 def open_envs(trial: Trial, places: Sequence[tuple[int, int]], *, in_waves: bool = False) -> SubEnvs:
     """An env for each (worker index, vector index); of a user's vector env, one for each worker.
 
-    With `in_waves`, the sub-envs of a vector env start their episodes together, each with its own seed or case.
+    With `in_waves`, a vector env's sub-envs start their episodes together, each with its own seed or case.
     """
 
     def build(worker: int, vector: int) -> Any:
@@ -53,8 +53,8 @@ def _adapter_for(env: Any, trial: Trial) -> type[Adapter]:
     if all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):
         return SingleAgent
     raise UserError(
-        f"{trial.env} gave a {type(env).__name__}. It must give a Gymnasium env or vector env, a PettingZoo env "
-        "or an RLlib MultiAgentEnv, with its spaces set."
+        f"{trial.env} gave a {type(env).__name__}. It must give a Gymnasium env or vector env, a "
+        "PettingZoo env or an RLlib MultiAgentEnv, with its spaces set."
     )
 
 
@@ -64,7 +64,7 @@ class SeparateEnvs:
     surplus_steps = 0
 
     def __init__(self, adapters: Sequence[Adapter]) -> None:
-        self._adapters = adapters
+        self.adapters = adapters
         self.shape = adapters[0].shape()
         self.count = len(adapters)
         self.instances: Sequence[Any] = [adapter.env for adapter in adapters]
@@ -73,15 +73,15 @@ class SeparateEnvs:
         return True
 
     def start(self, starts: Mapping[int, Start]) -> Iterator[Turn]:
-        return (self._adapters[sub_env].reset(start) for sub_env, start in starts.items())
+        return (self.adapters[sub_env].reset(start) for sub_env, start in starts.items())
 
     def step(self, steps: Sequence[Step]) -> Iterator[Turn]:
         # Lazily, so that the steps taken before an env fails are still counted.
-        adapters = self._adapters
+        adapters = self.adapters
         return (adapters[step.sub_env].step(step.acting) for step in steps)
 
     def cut(self, sub_env: int) -> Sequence[Outcome]:
-        return self._adapters[sub_env].cut()
+        return self.adapters[sub_env].cut()
 
     def close(self) -> None:
         for env in self.instances:

@@ -10,15 +10,19 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rlrun.envs.interface import SOLE_AGENT, EnvShape, Outcome, Start, Step, Turn
-from rlrun.notices import RunFailure
+from rlrun.notices import RunFailure, UserError
+
+_UNSTATED_MODE = (
+    "{name} gave a reward in the step after an episode's end, which by Gymnasium's default only resets.\n"
+    'If it resets within the last step, say so: metadata = {{"autoreset_mode": AutoresetMode.SAME_STEP}}.'
+)
 
 
 class Phase(Enum):
     FRESH = auto()
     """Reset, and not yet stepped."""
-    RUNNING = auto()
-    STRAY = auto()
-    """In an episode that nobody asked for."""
+    BEGUN = auto()
+    """In an episode, whether or not anybody asked for it."""
     ENDED = auto()
 
 
@@ -31,6 +35,9 @@ class VectorEnvs:
         self.instances: Sequence[Any] = instances
         self.surplus_steps = 0
         self._drivers = [_Driver(env, in_waves=in_waves) for env in instances]
+        self.seeds_each = _has_plain_envs(first)
+        """Whether each episode of a wave is reset with its own seed, even without cases."""
+        self.resets_at_once = _mode_of(first) is AutoresetMode.SAME_STEP
 
     def can_start(self, sub_env: int) -> bool:
         instance, slot = divmod(sub_env, self.shape.width)
@@ -50,7 +57,7 @@ class VectorEnvs:
 
     def cut(self, sub_env: int) -> Sequence[Outcome]:
         instance, slot = divmod(sub_env, self.shape.width)
-        self._drivers[instance].phases[slot] = Phase.STRAY
+        self._drivers[instance].running.discard(slot)
         return ()
 
     def close(self) -> None:
@@ -70,8 +77,10 @@ class _Driver:
 
     def __init__(self, env: VectorEnv[Any, Any, Any], *, in_waves: bool) -> None:
         self._env, self._in_waves = env, in_waves
-        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self.phases = [Phase.STRAY] * env.num_envs
+        self._mode = _mode_of(env)
+        self._phases = [Phase.BEGUN] * env.num_envs
+        self.running: set[int] = set()
+        """The sub-envs whose episodes count."""
         self._first: dict[int, tuple[Any, Any]] = {}
         self._was_reset = False
         self._tensor_device: Any = None
@@ -80,23 +89,24 @@ class _Driver:
         self._idle_action = idle_space.sample()
 
     def can_start(self, slot: int) -> bool:
-        if Phase.RUNNING not in self.phases:
+        if not self.running:
             return True
         return not self._in_waves and (
-            self.phases[slot] is Phase.FRESH or self._mode is AutoresetMode.DISABLED
+            self._phases[slot] is Phase.FRESH or self._mode is AutoresetMode.DISABLED
         )
 
     def start(self, starts: Mapping[int, Start]) -> list[Turn]:
-        stale = [slot for slot in starts if self.phases[slot] is not Phase.FRESH]
+        stale = [slot for slot in starts if self._phases[slot] is not Phase.FRESH]
         if self._in_waves:
             self._start_wave(starts)
-        elif stale and Phase.RUNNING in self.phases:
+        elif stale and self.running:
             self._reset(stale)
         elif stale:
             self._reset(seed=None if self._was_reset else next(iter(starts.values())).seed)
         turns: list[Turn] = []
         for slot in starts:
-            self.phases[slot] = Phase.RUNNING
+            self._phases[slot] = Phase.BEGUN
+            self.running.add(slot)
             observation, info = self._first[slot]
             turns.append((((SOLE_AGENT, observation, 0.0, False, False),), False, info))
         return turns
@@ -104,10 +114,10 @@ class _Driver:
     def step(self, actions: Mapping[int, Any]) -> tuple[list[Turn], int]:
         """The turns of the sub-envs that were given an action, and how many others took a step."""
         env = self._env
-        ended = [slot for slot, phase in enumerate(self.phases) if phase is Phase.ENDED]
-        if ended and self._mode is AutoresetMode.DISABLED:
-            self._reset(ended)
-            ended = []
+        resetting = {slot for slot, phase in enumerate(self._phases) if phase is Phase.ENDED}
+        if resetting and self._mode is AutoresetMode.DISABLED:
+            self._reset(sorted(resetting))
+            resetting = set()
         every_action = [actions.get(slot, self._idle_action) for slot in range(env.num_envs)]
         batch = concatenate(
             env.single_action_space, every_action, create_empty_array(env.single_action_space, env.num_envs)
@@ -115,27 +125,35 @@ class _Driver:
         observations, rewards, terminateds, truncateds, infos = self._to_numpy(
             env.step(self._like_observations(batch))
         )
+        columns = (np.reshape(column, env.num_envs).tolist() for column in (rewards, terminateds, truncateds))
         turns: list[Turn] = []
-        for slot in range(env.num_envs):
+        for slot, (reward, terminated, truncated) in enumerate(zip(*columns, strict=True)):
+            over = bool(terminated or truncated)
+            if slot in resetting and reward and "autoreset_mode" not in env.metadata:
+                raise RunFailure(_UNSTATED_MODE.format(name=type(env).__name__))
+            is_fresh = slot in resetting or (over and self._mode is AutoresetMode.SAME_STEP)
+            self._phases[slot] = Phase.FRESH if is_fresh else Phase.ENDED if over else Phase.BEGUN
+            if not is_fresh and slot not in actions:
+                continue
             observation, info = _part(observations, slot), _info_part(infos, slot, env.num_envs)
-            terminated, truncated = bool(terminateds[slot]), bool(truncateds[slot])
-            over = slot not in ended and (terminated or truncated)
-            if slot in ended or (over and self._mode is AutoresetMode.SAME_STEP):
-                self.phases[slot], self._first[slot] = Phase.FRESH, (observation, info)
-                if over:
-                    observation, info = info.get("final_obs"), info.get("final_info", info)
-                    observation = self._to_numpy(observation)
-            elif over:
-                self.phases[slot] = Phase.ENDED
-            elif slot not in actions:
-                self.phases[slot] = Phase.STRAY
+            if is_fresh:
+                self._first[slot] = (observation, info)
             if slot in actions:
-                turns.append((((SOLE_AGENT, observation, rewards[slot], terminated, truncated),), over, info))
-        return turns, env.num_envs - len(ended) - len(actions)
+                if over:
+                    self.running.discard(slot)
+                if is_fresh:
+                    observation, info = self._final_observation(infos, slot), info.get("final_info") or info
+                turns.append((((SOLE_AGENT, observation, reward, terminated, truncated),), over, info))
+        return turns, env.num_envs - len(resetting) - len(actions)
+
+    def _final_observation(self, infos: Mapping[str, Any], slot: int) -> Any:
+        """From a batch like the observations, or from a list of single ones. None if the env keeps none."""
+        finals = infos.get("final_obs", infos.get("final_observation"))
+        return None if finals is None else self._to_numpy(_part(finals, slot))
 
     def _start_wave(self, starts: Mapping[int, Start]) -> None:
         wave = [starts.get(slot) for slot in range(self._env.num_envs)]
-        if isinstance(self._env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
+        if _has_plain_envs(self._env):
             seeds = [start and start.seed for start in wave]
             with_options = {
                 slot: start.options for slot, start in starts.items() if start.options is not None
@@ -160,8 +178,9 @@ class _Driver:
             or any(echoed[slot] != start.case for slot, start in starts.items())
         ):
             raise RunFailure(
-                f"{type(self._env).__name__} did not apply its cases. It was reset with options['cases'] named "
-                f"{[start and start.case for start in wave]}, and must return those names in info['cases'], not {echoed}."
+                f"{type(self._env).__name__} did not apply its cases. options['cases'] named "
+                f"{[start and start.case for start in wave]}. Its reset must return those names in "
+                f"info['cases'], not {echoed}."
             )
 
     def _reset(
@@ -174,10 +193,12 @@ class _Driver:
         count = self._env.num_envs
         if slots is not None:
             options = {**(options or {}), "reset_mask": np.isin(np.arange(count), slots)}
-        observations, infos = self._to_numpy(self._env.reset(seed=seed, options=options and dict(options)))
+        observations, infos = self._to_numpy(
+            self._env.reset(seed=seed, options=None if options is None else dict(options))
+        )
         self._was_reset = True
         for slot in range(count) if slots is None else slots:
-            self.phases[slot] = Phase.FRESH
+            self._phases[slot] = Phase.FRESH
             self._first[slot] = (_part(observations, slot), _info_part(infos, slot, count))
         return infos
 
@@ -200,6 +221,24 @@ class _Driver:
         import tree
 
         return tree.map_structure(lambda leaf: torch.as_tensor(leaf, device=self._tensor_device), actions)
+
+
+def _has_plain_envs(env: VectorEnv[Any, Any, Any]) -> bool:
+    return isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+
+
+def _mode_of(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
+    inner = env.unwrapped
+    if not isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
+        return AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+    # Not from their metadata: they write it into a dict that all envs of a class share.
+    mode = inner.autoreset_mode
+    if isinstance(inner, AsyncVectorEnv) and not inner.shared_memory and mode is AutoresetMode.NEXT_STEP:
+        raise UserError(
+            "Without shared memory, Gymnasium's AsyncVectorEnv resets an ended sub-env again after `reset`, and "
+            'so drops its seed and its case.\nBuild it with shared_memory=True, or with autoreset_mode="SameStep".'
+        )
+    return AutoresetMode(mode)
 
 
 def _part(batch: Any, slot: int) -> Any:

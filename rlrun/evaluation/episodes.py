@@ -1,6 +1,7 @@
 """Which episodes an evaluation plays. They are fixed before any runs."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 from rlrun.envs.interface import Start
@@ -18,7 +19,7 @@ def episode_start(index: int, *, seed: int, stream: str, cases: Sequence[Mapping
     return Start(
         id=fresh,
         seed=fresh if own_seed is None else own_seed,
-        options=case.get("options"),
+        options=deepcopy(case.get("options")),
         case=case.get("name") or f"case {position + 1}",
         index=index,
     )

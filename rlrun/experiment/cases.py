@@ -1,12 +1,12 @@
 """Fixed starting conditions for evaluation."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rlrun.experiment import checks
-from rlrun.experiment.blocks import Block, Source
+from rlrun.experiment.blocks import Block, Source, as_blocks
 from rlrun.experiment.document import read_file
 from rlrun.experiment.findings import Findings, Invalid, shown, suggestion
 
@@ -27,7 +27,16 @@ class Case:
 
 def read_cases(path: Path) -> list[Case]:
     findings = Findings()
-    cases = check_cases(read_file(path, findings), Source(key="cases", file=str(path)), findings)
+    return _checked(read_file(path, findings), Source(key="cases", file=str(path)), findings)
+
+
+def cases_from(entries: Iterable[Mapping[str, Any]]) -> list[Case]:
+    source = Source(key="cases")
+    return _checked(as_blocks(list(entries), source), source, Findings())
+
+
+def _checked(entries: Any, source: Source, findings: Findings) -> list[Case]:
+    cases = check_cases(entries, source, findings)
     findings.finish()
     return [Case(**case) for case in cases]
 

@@ -1,0 +1,21 @@
+# 20 starting states: 5 places, each in 4 kinds of water. With no `current`, the case's seed draws one.
+- {name: north-calm, options: {position: [0, 1.6], current: [0, 0]}}
+- {name: north-against, options: {position: [0, 1.6], current: [0.0, 0.8]}}
+- {name: north-across, options: {position: [0, 1.6], current: [-0.6, 0.0]}}
+- {name: north-drawn, seed: 1, options: {position: [0, 1.6]}}
+- {name: east-calm, options: {position: [1.6, 0], current: [0, 0]}}
+- {name: east-against, options: {position: [1.6, 0], current: [0.8, 0.0]}}
+- {name: east-across, options: {position: [1.6, 0], current: [0.0, 0.6]}}
+- {name: east-drawn, seed: 2, options: {position: [1.6, 0]}}
+- {name: south-calm, options: {position: [0, -1.6], current: [0, 0]}}
+- {name: south-against, options: {position: [0, -1.6], current: [0.0, -0.8]}}
+- {name: south-across, options: {position: [0, -1.6], current: [0.6, 0.0]}}
+- {name: south-drawn, seed: 3, options: {position: [0, -1.6]}}
+- {name: west-calm, options: {position: [-1.6, 0], current: [0, 0]}}
+- {name: west-against, options: {position: [-1.6, 0], current: [-0.8, 0.0]}}
+- {name: west-across, options: {position: [-1.6, 0], current: [0.0, -0.6]}}
+- {name: west-drawn, seed: 4, options: {position: [-1.6, 0]}}
+- {name: corner-calm, options: {position: [1.8, 1.8], current: [0, 0]}}
+- {name: corner-against, options: {position: [1.8, 1.8], current: [0.8, 0.8]}}
+- {name: corner-across, options: {position: [1.8, 1.8], current: [-0.6, 0.6]}}
+- {name: corner-drawn, seed: 5, options: {position: [1.8, 1.8]}}
