@@ -1,0 +1,1 @@
+"""Measurements of rlrun. They are no part of the package."""

@@ -1,0 +1,1 @@
+"""Programs that do a job of the speed benchmark without rlrun, and write down their own counts."""

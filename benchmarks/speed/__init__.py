@@ -1,0 +1,1 @@
+"""Times rlrun beside its peers. docs/performance.md has the method."""
