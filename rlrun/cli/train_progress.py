@@ -3,6 +3,7 @@
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 from rich.console import Group, RenderableType
@@ -53,10 +54,13 @@ class ProgressView(Watcher):
         exit_if_strict(plan.notices, self._strict)
 
     def started(self, run: Run) -> None:
-        self._trials = {
-            record.id: TrialProgress(record, record.ledger, self._step_keys.get(record.id))
-            for record in run.trials
-        }
+        for record in run.trials:
+            ledger = (
+                record.ledger
+                if record.ledger.status == "finished"
+                else replace(record.ledger, status="pending")
+            )
+            self._trials[record.id] = TrialProgress(record, ledger, self._step_keys.get(record.id))
         if any(experiment.metric != "episode_reward_mean" for experiment in run.experiments.values()):
             self._score_name = "score"
         err.print(f"Run folder: {run.path}", soft_wrap=True)

@@ -100,6 +100,7 @@ def _print_trials(run: Run) -> None:
     metrics = {experiment.metric for experiment in run.experiments.values()}
     shown = list(run.trials)
     if len(shown) > _MOST_ROWS:
+        shown = [trial for trial in shown if trial.ledger.counts.iterations] or shown
         shown = sorted(shown, key=run.rank, reverse=True)[:_MOST_ROWS]
     score = (
         "return" if metrics == {"episode_reward_mean"} else metrics.pop() if len(metrics) == 1 else "score"

@@ -12,6 +12,9 @@ from rlrun.runs.files import Row, read_json, read_rows, read_versioned
 from rlrun.runs.ledger import Ledger, Status, read_ledger
 from rlrun.runs.lock import has_writer
 
+_FINAL = ("asha", "done")
+"""Endings that no new limit changes."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Exploit:
@@ -100,9 +103,9 @@ class Run:
     @property
     def status(self) -> Status:
         found = {trial.ledger.status for trial in self.trials}
-        order: tuple[Status, ...] = ("running", "pending", "interrupted", "failed")
-        status = next((status for status in order if status in found), "finished")
-        return "running" if status == "pending" else status
+        if found & {"running", "pending"}:
+            return "running"
+        return "interrupted" if "interrupted" in found else "failed" if "failed" in found else "finished"
 
     @property
     def total_env_steps(self) -> int | None:
@@ -222,6 +225,9 @@ def _read_one(path: Path, *, going: bool) -> Run:
 def _read_trial(run_folder: Path, entry: Mapping[str, Any], *, going: bool) -> TrialRecord:
     path = run_folder / layout.TRIALS / entry["id"]
     ledger = read_ledger(path) or Ledger(params=entry["params"])
+    limits_changed = (ledger.stop, ledger.step_cap) != (entry["stop"], entry["step_cap"])
+    if ledger.status == "finished" and limits_changed and ledger.stopped_by not in _FINAL:
+        ledger = replace(ledger, status="pending", stopped_by=None)
     if not going and ledger.status in ("pending", "running"):
         ledger = replace(ledger.settled(ledger.counts), status="interrupted")
     return TrialRecord(**entry, ledger=ledger, path=path)

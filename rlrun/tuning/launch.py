@@ -18,7 +18,6 @@ from rlrun.runs.winner_file import write_winners
 from rlrun.tuning.local_ray import TRAINING_MODULES, environment, fast_imports, local_ray
 from rlrun.tuning.loggers import Loggers
 from rlrun.tuning.placement import Placement
-from rlrun.tuning.queueing import is_done
 from rlrun.tuning.signals import StopRequest
 from rlrun.tuning.watcher import Watcher
 
@@ -54,7 +53,7 @@ def launch(
             stack.callback(loggers.close)
             write_run(folder, plan, only_trial=only_trial)
             run = read_run(folder)
-            if not all(map(is_done, run.trials)):
+            if run.status != "finished":
                 watcher.started(run)
                 _run_trials(plan, run, placement, loggers, watcher, request)
             write_winners(read_run(folder))

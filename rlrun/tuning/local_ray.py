@@ -16,7 +16,8 @@ from typing import IO
 
 from rlrun.tuning.signals import block_stop_signals
 
-TRAINING_MODULES = ("rlrun.tuning.trainable", "rlrun.training.session")
+TRAINING_MODULES = ("rlrun.tuning.trainable", "rlrun.training.session", "torch._dynamo")
+"""The last is what torch imports, in about a second, when a process first captures a graph."""
 
 _SYSTEM_CONFIG = {
     "enable_metrics_collection": False,

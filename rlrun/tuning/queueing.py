@@ -7,8 +7,10 @@ from rlrun.budget.plan import Plan, TrialPlan
 from rlrun.experiment.records import Experiment
 from rlrun.runs import layout
 from rlrun.runs.files import read_rows
-from rlrun.runs.reading import Run, TrialRecord
+from rlrun.runs.reading import Run
+from rlrun.tuning.halving import Halving
 from rlrun.tuning.pacing import Pacer, Replay
+from rlrun.tuning.population import Population
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,25 +22,15 @@ class Group:
     pacer: Pacer
 
 
-def is_done(record: TrialRecord) -> bool:
-    """Finished under the limits that hold now, or ended for a reason that no new limit changes."""
-    ledger = record.ledger
-    same_limits = (ledger.stop, ledger.step_cap) == (record.stop, record.step_cap)
-    return ledger.status == "finished" and (same_limits or ledger.stopped_by in ("asha", "done"))
-
-
 def groups_to_run(plan: Plan, run: Run) -> Iterator[Group]:
-    # These import Tune, which `is_done` does without.
-    from rlrun.tuning.halving import Halving
-    from rlrun.tuning.population import Population
-
     records = {record.id: record for record in run.trials}
+    done = {record.id for record in run.trials if record.ledger.status == "finished"}
     plans = {planned.trial.id: planned for planned in plan.trials if planned.trial.id in records}
     for experiment in plan.experiments.experiments:
         kind = experiment.scheduler and experiment.scheduler.type
         everyone = [trial.id for trial in experiment.trials if trial.id in records]
         for names in experiment.populations if kind else [everyone]:
-            left = [plans[name] for name in names if not is_done(records[name])]
+            left = [plans[name] for name in names if name not in done]
             pacer = Replay(experiment.schedule) if experiment.schedule else Pacer()
             if kind == "pbt" and left:
                 population = Population(experiment, [planned.trial for planned in left])
@@ -46,6 +38,6 @@ def groups_to_run(plan: Plan, run: Run) -> Iterator[Group]:
                 continue
             if kind == "asha":
                 pacer = Halving(experiment)
-                for name in (name for name in names if is_done(records[name])):
+                for name in (name for name in names if name in done):
                     pacer.join(plans[name].trial, list(read_rows(records[name].path / layout.MEETINGS)))
             yield from (Group(trials=[planned], experiment=experiment, pacer=pacer) for planned in left)

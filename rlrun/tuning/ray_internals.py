@@ -14,7 +14,7 @@ import ray
 from ray._private import node, ray_constants, services, state, utils, worker
 from ray._private.runtime_env.context import RuntimeEnvContext
 from ray._private.workers import default_worker, setup_worker
-from ray._raylet import AuthenticationTokenLoader, Config
+from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 from ray.core.generated.common_pb2 import Language
 
 from rlrun.tuning.signals import STOP_SIGNALS, block_stop_signals

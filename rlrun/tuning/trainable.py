@@ -24,7 +24,8 @@ SLICE_SECONDS = 0.25
 
 class Rlrun(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
-        self.config = {}  # It is there for loggers on the driver, and would come back with every result.
+        # The config is there for loggers on the driver, and would come back with every result.
+        self.config: dict[str, Any] = {}
         self._session: Any = None
         self._order = Order()
         self._last = _blank_report(Counts())
