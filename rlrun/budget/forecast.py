@@ -74,10 +74,8 @@ def forecast_of(trial: Trial, terms: Terms) -> Forecast:
 
 
 def is_exact(trial: Trial) -> bool:
-    """Whether limits are held to the step. An algorithm with a loop of its own allows that only alone."""
-    if trial.run not in CYCLES or (CYCLES[trial.run] == "own-loop" and trial.config["num_env_runners"]):
-        return False
-    return trial.stop_mode == "exact"
+    """Whether limits are known to be held to the step. A user's class may be a Trainable."""
+    return trial.run in CYCLES and trial.stop_mode == "exact"
 
 
 def evaluation_episodes(trial: Trial) -> int | None:

@@ -9,7 +9,7 @@ from typing import Any
 from rlrun.budget.arithmetic import iteration_in_words
 from rlrun.budget.cadence import ceil_div
 from rlrun.budget.findings import Finding
-from rlrun.budget.forecast import Forecast, forecast_of, is_exact
+from rlrun.budget.forecast import Forecast, forecast_of
 from rlrun.budget.limits import StopPlan
 from rlrun.budget.sizes import Sizes
 from rlrun.budget.spelling import counted, offered, set_options, shown_stop
@@ -62,7 +62,8 @@ def _describe(trial: Trial, forecast: Forecast, stop: StopPlan) -> str:
     if sizes is None:
         lines = [
             f"{asked} is looked at between the steps of {trial.run}, whose size rlrun cannot know.",
-            "The trial may pass it by less than one such step. A limit on their number is exact:",
+            "A Trainable may pass it by less than one such step; an RLlib Algorithm is held to a limit on steps "
+            "or episodes. A limit on iterations is exact for both:",
             set_options(trial, _instead_of(trial, stop, "training_iteration", 100)),
         ]
         return "\n".join(lines)
@@ -115,8 +116,6 @@ def _tune_alone(forecast: Forecast, sizes: Sizes, stop: StopPlan) -> str:
 def _outcome(trial: Trial, stop: StopPlan) -> str:
     if trial.stop_mode == "iteration":
         return "With stop_mode: iteration, rlrun will do the same."
-    if not is_exact(trial):
-        return f"{trial.run} keeps its own loop, and with workers rlrun can stop it no sooner."
     if stop.key == "time_total_s":
         return "rlrun will end sampling at the deadline."
     asked = counted(math.ceil(stop.limit), NOUNS[stop.key])

@@ -54,8 +54,8 @@ def plan_rows(planned: TrialPlan, machine: Machine) -> Iterator[Row]:
 
 
 _OWN_CLASS = (
-    "a Trainable's are counted by the result key that env_steps_key names. An Algorithm keeps its own loop: "
-    "it stops exactly with no workers, else at an iteration's end"
+    "a Trainable's are counted by the result key that env_steps_key names. An Algorithm's are rlrun's own, "
+    "and its limits on steps and episodes are exact"
 )
 
 

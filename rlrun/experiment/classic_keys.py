@@ -88,7 +88,7 @@ WORKERS_AND_BATCHES: Table = [
 ]
 
 LEARNING: Table = [
-    ("lambda", Renamed("lambda_", on=(*PPO, "BC", "MARWIL", "IQL"))),
+    ("lambda", Renamed("lambda_", on=PPO)),
     ("lr_schedule", Combined(schedule_of(NON_NEGATIVE), "`lr`, over which it wins", WITH_LR)),
     (
         "entropy_coeff_schedule",
@@ -107,7 +107,7 @@ LEARNING: Table = [
     ),
     (
         within("input_config", "format parallelism num_cpus_per_read_task"),
-        dropped("rlrun reads Parquet files, in the trial's process", OFFLINE),
+        dropped("rlrun goes by each file's suffix, and reads it in the trial's process", OFFLINE),
     ),
     ("use_pytorch", replaced("today's RLlib has only torch", harmless=(True,))),
     ("vtrace", replaced(f"{_GONE} these algorithms without V-trace, so it is on", VTRACE, (True,))),
@@ -262,7 +262,14 @@ MODELS: Table = [
     ),
 ]
 
-CLASSIC = WORKERS_AND_BATCHES + LEARNING + EXPLORING + REPLAYING + MODELS
+TITLED = {
+    "Workers and batches": WORKERS_AND_BATCHES,
+    "Learning": LEARNING,
+    "Exploration": EXPLORING,
+    "Replay": REPLAYING,
+    "Models": MODELS,
+}
+CLASSIC = [row for table in TITLED.values() for row in table]
 
 EARLY = frozenset(
     (

@@ -12,6 +12,7 @@ from rlrun.experiment.document import read_file
 from rlrun.experiment.experiment_keys import TOP_LEVEL_NAMES
 from rlrun.experiment.locating import Locator
 from rlrun.experiment.policies import settle_policies
+from rlrun.experiment.recordings import data_files
 from rlrun.experiment.settings import Settings
 from rlrun.experiment.trial import nested
 from rlrun.experiment.vocabulary import CONFIG
@@ -145,8 +146,8 @@ def _find_data(settings: Settings, outer: Settings, locator: Locator) -> list[st
         path = locator.path(name.removeprefix("local://").removeprefix("file://"))
         if path is None:
             problem = "is a data set that is not on this machine."
-        elif path.suffix != ".parquet" and not any(path.rglob("*.parquet")):
-            problem = "holds no Parquet data. The JSON of RLlib's old API stack is not read."
+        elif not data_files(path):
+            problem = "holds no .parquet or .json file. An archive must be unpacked first."
         else:
             paths.append(str(path))
             continue

@@ -139,7 +139,7 @@ LEARNING: Table = [
     ("torch_skip_nan_gradients", Applied(FLAG, "Skips an update whose gradients are not finite.")),
     ("graph_capture", Applied(FLAG, "Runs updates and acting as captured graphs, with the same result.")),
     ("shuffle_batch_per_epoch use_critic use_gae", Applied(FLAG, "", PPO)),
-    ("lambda_", Applied(FRACTION, "GAE's lambda.", PPO + CLONING + IQL)),
+    ("lambda_", Applied(FRACTION, "GAE's lambda.", PPO)),
     ("use_kl_loss", Applied(FLAG, "", PPO + APPO)),
     ("kl_coeff kl_target", Applied(NON_NEGATIVE, "", PPO + APPO)),
     ("clip_param", Applied(POSITIVE, "", PPO + APPO)),
@@ -156,7 +156,7 @@ LEARNING: Table = [
 ]
 
 REPLAYING: Table = [
-    ("n_step", Applied(_N_STEP, "Steps in a return; with a pair, drawn for each sample.", REPLAY + CQL)),
+    ("n_step", Applied(_N_STEP, "Steps in a return; with a pair, drawn for each sample.", REPLAY)),
     ("num_steps_sampled_before_learning_starts", Applied(COUNT, "", REPLAY)),
     ("training_intensity", Applied(optional(POSITIVE), "Replayed steps for each sampled one.", REPLAY)),
     ("replay_buffer_config", Section("replay_buffer_config", REPLAY + DREAMER)),
@@ -200,20 +200,25 @@ DREAMING: Table = [
 FROM_DATA: Table = [
     (
         "input",
-        Applied(list_of(TEXT, "one or more paths", least=1, single=True), "Local Parquet data.", OFFLINE),
+        Applied(list_of(TEXT, "one or more paths", least=1, single=True), "Local files or folders.", OFFLINE),
     ),
     ("input_", Renamed("input", on=OFFLINE)),
+    (
+        "actions_in_input_normalized",
+        Applied(
+            optional(FLAG), "Whether recorded actions run from -1 to 1; null goes by who wrote them.", OFFLINE
+        ),
+    ),
     ("beta", Applied(NON_NEGATIVE, "The weight of advantages; 0 clones.", CLONING + IQL)),
     (
-        "bc_logstd_coeff vf_coeff moving_average_sqd_adv_norm_update_rate moving_average_sqd_adv_norm_start",
-        Applied(NON_NEGATIVE, "", CLONING + IQL),
+        "vf_coeff moving_average_sqd_adv_norm_update_rate moving_average_sqd_adv_norm_start",
+        Applied(NON_NEGATIVE, "", CLONING),
     ),
-    ("burnin_len", Applied(COUNT, "", CLONING + IQL)),
     ("bc_iters", Applied(COUNT, "", CQL)),
     ("num_actions", Applied(SIZE, "", CQL)),
     ("temperature", Applied(POSITIVE, "", CQL)),
-    ("lagrangian deterministic_backup", Applied(FLAG, "", CQL)),
-    ("lagrangian_thresh min_q_weight", Applied(NON_NEGATIVE, "", CQL)),
+    ("deterministic_backup", Applied(FLAG, "", CQL)),
+    ("min_q_weight", Applied(NON_NEGATIVE, "", CQL)),
     ("expectile", Applied(FRACTION, "", IQL)),
     ("value_lr", Applied(RATE, "", IQL)),
 ]

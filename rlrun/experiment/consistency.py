@@ -3,7 +3,7 @@
 from collections.abc import MutableMapping
 from typing import Any
 
-from rlrun.experiment.algorithms import DQN, DREAMER, PPO, REPLAY, VTRACE
+from rlrun.experiment.algorithms import DQN, DREAMER, OFFLINE, PPO, REPLAY, VTRACE
 from rlrun.experiment.combining import SEQUENCE_LENGTH
 from rlrun.experiment.installed import MODEL_DEFAULTS
 from rlrun.experiment.settings import Settings
@@ -23,6 +23,8 @@ class Consistency:
             self._replay()
         if self.algorithm in DQN:
             self._recurrence()
+        if self.algorithm in DREAMER + OFFLINE:
+            self._beyond_the_algorithm()
         self._losses()
         self._evaluation()
 
@@ -92,8 +94,29 @@ class Consistency:
         if self.algorithm in DREAMER:
             if self["train_actor"] and not self["train_critic"]:
                 self._say("error", "value", "train_critic", "needs `train_actor: false` too.")
-            if self["policies"]:
-                self._say("error", "unsupported", "policies", "cannot be run: DreamerV3 has only one agent.")
+
+    def _beyond_the_algorithm(self) -> None:
+        """What DreamerV3 and the offline algorithms cannot do."""
+        offline = self.algorithm in OFFLINE
+        reasons = {
+            "policies": "has only one agent",
+            "env_to_module_connector": "takes no connectors; use a wrapper",
+            "module_to_env_connector": "takes no connectors; use a wrapper",
+            "learner_connector": offline and "takes no connectors; edit the data",
+            "model_config.use_lstm": "takes no LSTM",
+            "num_learners": not offline and self["num_learners"] > 1 and "has one learner",
+        }
+        for name, reason in reasons.items():
+            if reason and self[name]:
+                self._say("error", "unsupported", name, f"cannot be run: {self.algorithm} {reason}.")
+        if offline and self["min_sample_timesteps_per_iteration"]:
+            message = "has no effect, as nothing is sampled. Use min_train_timesteps_per_iteration."
+            self._say("info", "ignored", "min_sample_timesteps_per_iteration", message)
+            self.settings.take("min_sample_timesteps_per_iteration")
+        for name in self.settings.values if not offline else ():
+            if name in ("grad_clip", "adam_epsilon") or name.startswith("model_config."):
+                message = "has no effect: DreamerV3 has model_size, and a clip for each of its networks."
+                self._say("warning", "ignored", name, message)
 
     def _evaluation(self) -> None:
         self.defaults["evaluation_config.explore"] = self["explore"] and self.algorithm not in DQN

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from rlrun.experiment.algorithms import CQL, DQN, REPLAY, SAC, VTRACE
+from rlrun.experiment.algorithms import CQL, DQN, IQL, REPLAY, SAC, VTRACE
 from rlrun.experiment.classic_keys import EARLY
 from rlrun.experiment.findings import shown
 from rlrun.experiment.installed import DEFAULTS
@@ -29,6 +29,7 @@ _OWN: dict[str, Any] = {
     "module_to_env_connector": None,
     "learner_connector": None,
     "callbacks": [],
+    "actions_in_input_normalized": None,
 }
 # As in the last RLlib that had it, but sampling in the trial and in fragments, so that its plan is exact.
 _R2D2 = {
@@ -73,7 +74,7 @@ def defaults_of(algorithm: str) -> dict[str, Any]:
     known["replay_buffer_config.prioritized"] = algorithm in REPLAY
     if algorithm not in VTRACE:
         known["min_time_s_per_iteration"] = 0
-    if algorithm in SAC + CQL:
+    if algorithm in SAC + CQL + IQL:
         known["adam_epsilon"] = 1e-7
     if algorithm == "R2D2":
         known |= _R2D2

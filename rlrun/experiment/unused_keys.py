@@ -1,6 +1,18 @@
 """Today's keys of `config` that rlrun reads but has no use for, or cannot apply."""
 
-from rlrun.experiment.algorithms import APPO, CQL, DQN, DREAMER, IQL, OFFLINE, ONLINE, REPLAY, SAC, VTRACE
+from rlrun.experiment.algorithms import (
+    APPO,
+    CLONING,
+    CQL,
+    DQN,
+    DREAMER,
+    IQL,
+    OFFLINE,
+    ONLINE,
+    REPLAY,
+    SAC,
+    VTRACE,
+)
 from rlrun.experiment.installed import DEFAULTS
 from rlrun.experiment.rules import OFF, Table, Unused, dropped, refused, replaced, within
 
@@ -148,14 +160,11 @@ UNUSED: Table = [
     ),
     (
         "input_read_method",
-        refused(
-            "rlrun reads Parquet; record data with `rlrun evaluate --record`", OFFLINE, ("read_parquet",)
-        ),
+        refused("rlrun reads Parquet and classic JSON", OFFLINE, ("read_parquet", "read_json")),
     ),
     (
-        "input_read_schema input_read_sample_batches input_filesystem offline_data_class prelearner_class"
-        " prelearner_buffer_class",
-        refused("rlrun reads local Parquet files as `rlrun evaluate --record` writes them", OFFLINE),
+        "input_read_schema input_filesystem offline_data_class prelearner_class prelearner_buffer_class",
+        refused("rlrun reads local files, by RLlib's own column names", OFFLINE),
     ),
     ("dataset_num_iters_per_learner", replaced("a training step is one update", OFFLINE, (None, 1))),
     (
@@ -168,7 +177,17 @@ UNUSED: Table = [
         " shuffle_buffer_size",
         dropped("it steers RLlib's reading of recorded data, which is not used"),
     ),
-    ("actions_in_input_normalized", replaced("recorded actions are taken to be as the env got them")),
+    ("actions_in_input_normalized", dropped("only recorded data has actions to read")),
+    ("lambda_ lambda", replaced("returns run to the episode's end", CLONING + IQL, (1,))),
+    ("n_step", replaced("RLlib's loss for CQL discounts by one step", CQL, (1,))),
+    ("lagrangian", replaced("RLlib's loss for CQL has no Lagrangian form", CQL)),
+    ("lagrangian_thresh", dropped("RLlib's loss for CQL has no Lagrangian form", CQL)),
+    ("bc_logstd_coeff", replaced("RLlib's loss fails with it", CLONING + IQL)),
+    ("burnin_len", replaced("recorded data trains no recurrent model", CLONING + IQL)),
+    (
+        "vf_coeff moving_average_sqd_adv_norm_update_rate moving_average_sqd_adv_norm_start",
+        dropped("IQL's loss does not read it", IQL),
+    ),
     ("lr", replaced("this algorithm has a rate for each network, such as actor_lr and critic_lr")),
     ("train_batch_size", replaced("DreamerV3's batch is batch_size_B x batch_length_T", DREAMER)),
     ("use_gae use_critic", replaced("APPO's advantages come from V-trace", APPO, (True, -1))),

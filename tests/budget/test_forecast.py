@@ -92,10 +92,10 @@ def test_offline_algorithms_take_no_env_steps(tmp_path):
     assert forecast.trained_samples.exact == 6000
 
 
-def test_an_own_loop_stops_exactly_only_without_workers():
+def test_an_own_loop_stops_exactly_with_or_without_workers():
     assert forecast_for("DreamerV3", stop={"timesteps_total": 3001}).env_steps.exact == 3001
     steps = forecast_for("DreamerV3", stop={"timesteps_total": 3001}, num_env_runners=2).env_steps
-    assert steps.low == 3001 < steps.high
+    assert steps.exact == 3001
 
 
 def test_a_users_trainable_has_unknown_steps():
