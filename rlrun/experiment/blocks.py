@@ -7,6 +7,8 @@ from typing import Any
 from rlrun.experiment import limits
 from rlrun.notices import Place, UserError
 
+TOO_DEEP = f"Values are nested over {limits.NESTING} deep, the limit."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Source(Place):
@@ -58,7 +60,7 @@ def plain(value: Any) -> Any:
 def as_blocks(value: Any, source: Source, depth: int = 0) -> Any:
     """A deep copy of plain data in which every key stands at this source."""
     if depth > limits.NESTING:
-        raise UserError(f"Values are nested over {limits.NESTING} deep, the limit.")
+        raise UserError(TOO_DEEP)
     if isinstance(value, Mapping):
         block = Block()
         for key, item in value.items():

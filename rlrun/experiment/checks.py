@@ -174,9 +174,13 @@ def _text(value: Any) -> str:
     return str(value).strip()
 
 
+def mapping_hint(value: Any) -> str:
+    return " Is the space after a colon missing?" if isinstance(value, str) and ":" in value else ""
+
+
 def _mapping(value: Any) -> dict[Any, Any]:
     if not isinstance(value, dict | None):
-        raise ValueError(" Is the space after a colon missing?" if ":" in str(value) else "")
+        raise ValueError(mapping_hint(value))
     return plain(value) or {}
 
 

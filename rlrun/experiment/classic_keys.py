@@ -186,7 +186,7 @@ REPLAYING: Table = [
         dropped("beta is not annealed", REPLAY),
     ),
     (_buffer("replay_mode"), replaced("each policy replays on its own", harmless=("independent",))),
-    (_buffer("worker_side_prioritization"), replaced("new steps get the top priority", harmless=(*OFF, -1))),
+    (_buffer("worker_side_prioritization"), replaced("new steps get the top priority")),
     (
         _buffer("replay_batch_size no_local_replay_buffer storage_unit _enable_replay_buffer_api"),
         dropped("rlrun lays out the replay buffer itself"),

@@ -35,6 +35,7 @@ from rlrun.experiment.checks import (
     Check,
     either,
     list_of,
+    mapping_hint,
     number,
     one_of,
     optional,
@@ -67,7 +68,7 @@ def _as_typed(expected: str, *types: type) -> Check:
 
     def convert(value: Any) -> Any:
         if not isinstance(value, types):
-            raise ValueError
+            raise ValueError(mapping_hint(value))
         return value
 
     names: dict[type, str] = {dict: "object", list: "array", str: "string"}

@@ -91,9 +91,8 @@ class Consistency:
             self._say("error", "value", "top_quantiles_to_drop_per_net n_quantiles", "leaves no quantile.")
         if self.algorithm == "BC" and self["beta"]:
             self._say("error", "value", "beta", "must be 0 for BC. With more, run MARWIL.")
-        if self.algorithm in DREAMER:
-            if self["train_actor"] and not self["train_critic"]:
-                self._say("error", "value", "train_critic", "needs `train_actor: false` too.")
+        if self.algorithm in DREAMER and self["train_actor"] and not self["train_critic"]:
+            self._say("error", "value", "train_critic", "needs `train_actor: false` too.")
 
     def _beyond_the_algorithm(self) -> None:
         """What DreamerV3 and the offline algorithms cannot do."""

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from rlrun.experiment import limits
-from rlrun.experiment.blocks import Block, Source
+from rlrun.experiment.blocks import TOO_DEEP, Block, Source
 from rlrun.experiment.findings import Findings, shown
 from rlrun.experiment.values import read_scalar
 from rlrun.notices import Place, UserError
@@ -79,6 +79,8 @@ class _Reader:
 
     def syntax_error(self, error: Any) -> UserError:
         line = (error.problem_mark or error.context_mark).line
+        if "nesting" in error.problem:  # The parser looks ahead, and so may meet its own limit first.
+            return self.fatal("limit", TOO_DEEP, line)
         lines = re.split(r"\r\n?|\n", self.text)
         typed = lines[min(line, len(lines) - 1)]
         indent = typed[: len(typed) - len(typed.lstrip())]
@@ -102,7 +104,7 @@ class _Reader:
             message = f"With its aliases expanded, the file holds over {limits.VALUES:,} values, the limit."
             raise self.fatal("limit", message, line)
         if depth > limits.NESTING:
-            raise self.fatal("limit", f"Values are nested over {limits.NESTING} deep, the limit.", line)
+            raise self.fatal("limit", TOO_DEEP, line)
 
     def _node(self, event: Any, depth: int, key: Any) -> Any:
         line = event.start_mark.line

@@ -64,7 +64,9 @@ class PointReader:
                 return None
             config, seed = complete_config(inner, outer, self.locator), taken[0] if taken else None
             places = {**inner.sources, **({"seed": taken[1]} if taken else {})}
-        stops = read_stops(outer.values.get("stop") or Block(), run, config.complete, self.findings)
+        stops = read_stops(
+            outer.values.get("stop") or Block(), run, outer.values.get("env"), config.complete, self.findings
+        )
         if self.findings.errors_met > errors:
             return None
         values = {**outer.values, "run": run, "stop": stops.values}

@@ -61,7 +61,7 @@ def _result_key(settings: Settings, name: str, points: list[Point]) -> str:
     for point in points:
         if point.fields["run"] in ALL:
             try:
-                key = result_key(typed, point.fields["run"], point.fields["config"])
+                key = result_key(typed, point.fields["run"], point.fields["config"], point.fields["env"])
             except Invalid as problem:
                 settings.say_of(name, "error", problem.code, str(problem))
                 break

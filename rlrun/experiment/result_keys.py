@@ -6,7 +6,7 @@ from typing import Any
 
 from rlrun.experiment.algorithms import OFFLINE
 from rlrun.experiment.findings import Invalid, suggestion
-from rlrun.experiment.installed import LEARNER_WORDS
+from rlrun.experiment.installed import ATARI_IDS, GYMNASIUM_ENVS, LEARNER_WORDS
 
 _RETURNS = {
     "episode_reward_mean": "episode_return_mean",
@@ -51,14 +51,17 @@ _WITHOUT_ENV_STEPS = (
 )
 
 
-def result_key(typed: str, algorithm: str, config: Mapping[str, Any]) -> str:
+def result_key(typed: str, algorithm: str, config: Mapping[str, Any], env: str | None = None) -> str:
     """The canonical spelling. Raises Invalid if a trial with this config can never report it."""
     key = _canonical(typed, config)
     if algorithm in OFFLINE and key in ("timesteps_total", "agent_timesteps_total"):
         return "trained_samples_total"
     family, _, rest = key.partition("/")
     policy, _, metric = rest.partition("/")
-    policies = config.get("policies")
+    one_agent = env in GYMNASIUM_ENVS or env in ATARI_IDS
+    policies = config.get("policies") or (["default_policy"] if one_agent else None)
+    if family == "agent_reward_mean" and one_agent:
+        raise _never(f"{env} has only one agent. Use episode_reward_mean.")
     if algorithm in OFFLINE and family not in _WITHOUT_ENV_STEPS:
         raise _never(f"{algorithm} plays no episodes but evaluation's. Use evaluation/episode_reward_mean.")
     if algorithm not in OFFLINE and key == "trained_samples_total":
@@ -68,7 +71,7 @@ def result_key(typed: str, algorithm: str, config: Mapping[str, Any]) -> str:
     if family == "custom_metrics" and not _has_callbacks(config):
         raise _never("custom metrics come from callbacks, and there are none.")
     if family in ("learners", "policy_reward_mean") and isinstance(policies, list) and policy not in policies:
-        raise _never(f"there is no policy {policy}.{suggestion(policy, policies)}")
+        raise _never(f"the policies are {', '.join(policies)}.")
     if family == "learners" and not config.get("learner_class") and not _is_learner_metric(metric):
         raise _never(f"write learners/POLICY/METRIC, with one of RLlib's.{suggestion(metric, LEARNER_WORDS)}")
     return key

@@ -95,7 +95,7 @@ class Vocabulary:
         self.elsewhere = frozenset(elsewhere)
         """Keys that are read at the same level, by another vocabulary."""
         self.rules: dict[str, list[Rule]] = {}
-        self.classic = frozenset(name for names, _ in classic for name in names.split())
+        self._classic = {id(rule) for _, rule in classic}
         for table in (*tables, classic, last):
             for names, rule in table:
                 for name in names.split():
@@ -107,6 +107,9 @@ class Vocabulary:
             if algorithm is None or algorithm in rule.on:
                 return rule
         return None
+
+    def is_classic(self, rule: Rule) -> bool:
+        return id(rule) in self._classic
 
     def check_of(self, name: str, algorithm: str | None) -> Check:
         rule = self.rule(name, algorithm)

@@ -53,6 +53,8 @@ def is_search(value: Any) -> bool:
     if len(value) != 1:
         return GRID in value
     [(kind, arguments)] = value.items()
+    if kind in _CODE_AS_TEXT:
+        return isinstance(arguments, str)
     return kind == GRID or (
         (kind == "choice" or kind in DISTRIBUTIONS) and isinstance(arguments, list | dict)
     )
@@ -66,11 +68,6 @@ def find_axes(value: Any, path: KeyPath, source: Source, findings: Findings) -> 
             findings.error(problem.code, f"{source.key}: {shown(value)} {problem}", source)
             return []
     if isinstance(value, Block):
-        if len(value) == 1 and any(isinstance(value.get(key), str) for key in _CODE_AS_TEXT):
-            message = (
-                f"{source.key}: no text is run as code. Use grid_search, or a distribution like uniform."
-            )
-            findings.error("unsupported", message, source)
         children = list(value.entries())
     elif isinstance(value, list) and path[-1] != "evaluation_cases":
         children = [(index, item, source) for index, item in enumerate(value)]
@@ -101,6 +98,10 @@ def read_range(block: dict[str, Any]) -> Range:
         if not isinstance(arguments, list) or not arguments:
             raise Invalid("must list one or more values.")
         return Range("choice", tuple(arguments))
+    if kind in _CODE_AS_TEXT:
+        raise Invalid(
+            "is refused: no text is run as code. Use grid_search, or a distribution.", "unsupported"
+        )
     names = DISTRIBUTIONS[kind]
     if isinstance(arguments, dict) and arguments.keys() == set(names):
         arguments = [arguments[name] for name in names]

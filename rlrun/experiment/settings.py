@@ -13,8 +13,8 @@ from rlrun.experiment.values import read_scalar
 from rlrun.notices import Level
 
 _CODES = {"info": "dropped", "warning": "replaced", "error": "unsupported"}
-_DEPRECATED = -1
-"""What RLlib writes for a dead key that was never set."""
+_DEAD_KEYS = {key for table in DEFAULTS.values() for key, value in table.items() if value == -1}
+"""RLlib writes -1 for one of these that was never set."""
 
 
 class Settings:
@@ -34,7 +34,7 @@ class Settings:
         for key, value, source in block.entries():
             name = f"{prefix}{key}"
             source = source.spelt(f"{typed}{key}") if typed else source
-            if isinstance(value, dict) and is_search(value) and self.findings.has_error_on(source):
+            if is_search(value) and self.findings.has_error_on(source):
                 continue
             rules = self.vocabulary.rules.get(name)
             if name in self.vocabulary.groups and (isinstance(value, Block) or not rules):
@@ -44,7 +44,7 @@ class Settings:
             elif rules is None:
                 self.unknown[name] = value, source
             elif rule := self.vocabulary.rule(name, self.algorithm):
-                if name in self.vocabulary.classic and not (isinstance(rule, Unused) and rule.quiet):
+                if self.vocabulary.is_classic(rule):
                     self.classic[name] = source
                 self._apply(rule, name, value, source, rank)
             else:
@@ -104,13 +104,12 @@ class Settings:
         self.say(level, code, message, self.values[name], self.sources[name])
 
     def _apply(self, rule: Rule, name: str, value: Any, source: Source, rank: int) -> None:
+        never_set = value == -1 and name in _DEAD_KEYS
         if isinstance(rule, Section):
             self._read_section(value, f"{rule.prefix}.", source, rank + rule.outranks)
-        elif isinstance(rule, Unused):
-            self._leave_unused(rule, name, value, source)
-        elif not isinstance(rule, Applied) and (
-            value is None or value == _DEPRECATED == DEFAULTS["all"].get(name)
-        ):
+        elif isinstance(rule, Unused) and not never_set:
+            self._leave_unused(rule, value, source)
+        elif isinstance(rule, Unused) or (not isinstance(rule, Applied) and (value is None or never_set)):
             self.say("info", "dropped", "counts as not set.", value, source)
         else:
             try:
@@ -128,9 +127,9 @@ class Settings:
         else:
             self.checked(checks.MAPPING, value, source)
 
-    def _leave_unused(self, rule: Unused, name: str, value: Any, source: Source) -> None:
+    def _leave_unused(self, rule: Unused, value: Any, source: Source) -> None:
         meant = read_scalar(value.lower()) if isinstance(value, str) else value
-        if meant not in rule.harmless and not value == _DEPRECATED == DEFAULTS["all"].get(name):
+        if meant not in rule.harmless:
             self.say(rule.level, _CODES[rule.level], rule.why, value, source)
         elif not rule.quiet:
             self.say("info", "dropped", "is dropped: it asks for nothing that rlrun lacks.", value, source)

@@ -81,10 +81,6 @@ STARTERS: dict[str, tuple[int, dict[str, Any]]] = {
     ),
     "SAC": (20_000, _SOFT),
     "TQC": (20_000, _SOFT),
-    "DreamerV3": (
-        20_000,
-        {"model_size": "XS", "training_ratio": 256, "min_sample_timesteps_per_iteration": 500},
-    ),
 }
 """Each algorithm's steps and settings, for small envs with vector observations."""
 
@@ -112,7 +108,7 @@ _COMMENTS = {
 
 def check_has_starter(run: str) -> None:
     """A name that is no algorithm at all is left for the reading of the settings to refuse."""
-    if run.upper() in OFFLINE or "." in run or ":" in run:
+    if run.upper() in (*OFFLINE, "DREAMERV3") or "." in run or ":" in run:
         raise UserError(f"There are starter files for {', '.join(STARTERS)}, but none for {run}.")
 
 
@@ -148,7 +144,7 @@ def _suited_to(run: str, env: str) -> tuple[int, dict[str, Any]]:
         raise UserError(f"TQC needs continuous actions, and those of {env} are discrete. Try DQN or PPO.")
     if continuous is False and run in SAC:
         config["target_entropy"] = 0.3
-    if env.startswith("Pendulum-") and run not in (*SAC, "DreamerV3"):
+    if env.startswith("Pendulum-") and run not in SAC:
         config["gamma"] = 0.9
     if env in ATARI_IDS or known.get("package") in ("mujoco", "Box2D"):
         steps = 10_000_000 if env in ATARI_IDS else 1_000_000

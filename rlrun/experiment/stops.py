@@ -18,12 +18,14 @@ _TARGET = checks.then(
 _SECONDS = checks.then(checks.POSITIVE, _TARGET.convert)
 
 
-def read_stops(block: Block, run: str, config: Mapping[str, Any], findings: Findings) -> Settings:
+def read_stops(
+    block: Block, run: str, env: str | None, config: Mapping[str, Any], findings: Findings
+) -> Settings:
     """By canonical key; a user's Trainable has its own keys, which stay as written. Null lifts a stop."""
     stops = Settings(_NO_KEYS, run, findings)
     for typed, value, source in _flattened(block, ""):
         try:
-            key = result_key(typed, run, config) if run in ALL else typed
+            key = result_key(typed, run, config, env) if run in ALL else typed
             check = checks.SIZE if key in COUNTERS else _SECONDS if key == "time_total_s" else _TARGET
             stops.put(key, checks.optional(check)(value), source)
         except Invalid as problem:

@@ -190,7 +190,7 @@ UNUSED: Table = [
     ),
     ("lr", replaced("this algorithm has a rate for each network, such as actor_lr and critic_lr")),
     ("train_batch_size", replaced("DreamerV3's batch is batch_size_B x batch_length_T", DREAMER)),
-    ("use_gae use_critic", replaced("APPO's advantages come from V-trace", APPO, (True, -1))),
+    ("use_gae use_critic", replaced("APPO's advantages come from V-trace", APPO, (True,))),
     ("lambda_ lambda", replaced("APPO's advantages come from V-trace, which has no lambda", APPO, (1,))),
     ("circular_buffer_num_batches", replaced("it stays at RLlib's default, 8", APPO, (8,))),
     ("num_epochs", replaced("only PPO, IMPALA and APPO make passes over a batch", harmless=(1,))),
