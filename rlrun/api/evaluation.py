@@ -44,6 +44,7 @@ def evaluate(
     imports: Sequence[str] = (),
     overrides: Sequence[str] = (),
     video: str | Path | None = None,
+    record: str | Path | None = None,
     render: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Evaluation:
@@ -62,6 +63,7 @@ def evaluate(
         num_envs=num_envs,
         workers=workers,
         video=None if video is None else Path(video).expanduser(),
+        record=None if record is None else Path(record).expanduser(),
         render=render,
     )
     notices: list[Notice] = []
@@ -170,6 +172,10 @@ def _play(
 
         prepare_videos(request.video, [subject.trial for subject in subjects])
     _import_networks()
+    if request.record:
+        from rlrun.evaluation.record import prepare_recording
+
+        prepare_recording(request.record)
     from rlrun.evaluation.playing import Playing
 
     playing = Playing(subjects, request, notices=notices, on_progress=on_progress)

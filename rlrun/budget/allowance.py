@@ -62,6 +62,7 @@ class Spent(Protocol):
     agent_steps: int
     episodes_started: int
     episodes: int
+    trained_samples: int
 
     @property
     def all_env_steps(self) -> int: ...
@@ -75,6 +76,7 @@ class Limits:
         self.env_steps = math.ceil(stop.get("timesteps_total", UNLIMITED))
         self.agent_steps = math.ceil(stop.get("agent_timesteps_total", UNLIMITED))
         self.episodes = math.ceil(stop.get("episodes_total", UNLIMITED))
+        self.trained_samples = stop.get("trained_samples_total", UNLIMITED)
         self.seconds = stop.get("time_total_s", math.inf)
         self.all_env_steps = UNLIMITED if step_cap is None else step_cap
 
@@ -96,6 +98,8 @@ class Limits:
             return "episodes_total"
         if spent.agent_steps >= self.agent_steps:
             return "agent_timesteps_total"
+        if spent.trained_samples >= self.trained_samples:
+            return "trained_samples_total"
         if spent.all_env_steps >= self.all_env_steps:
             return "max_total_timesteps"
         return "time_total_s" if seconds >= self.seconds else None

@@ -30,6 +30,10 @@ def evaluate(
         Path | None,
         typer.Option("--video", metavar="DIR", help="Write an MP4 of each episode; needs no screen."),
     ] = None,
+    record: Annotated[
+        Path | None,
+        typer.Option("--record", metavar="DIR", help="Write the steps as data for BC, MARWIL, CQL and IQL."),
+    ] = None,
     render: Annotated[bool, typer.Option("--render", help="Show the episodes in the env's window.")] = False,
     as_json: options.Json = False,
     steps: Annotated[
@@ -79,6 +83,7 @@ def evaluate(
             *(overrides or ()),
         ],
         video=video,
+        record=record,
         render=render,
     )
     shared.play_and_report(

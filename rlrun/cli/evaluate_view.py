@@ -24,6 +24,8 @@ def print_evaluation(evaluation: Evaluation) -> None:
     lines |= _played(evaluation)
     if len(groups) == 1 and groups[0].return_mean is not None:
         lines |= _summary(groups[0])
+    if evaluation.request.record:
+        lines["Recorded"] = str(evaluation.request.record)
     if evaluation.request.video:
         lines["Videos"] = str(evaluation.request.video)
     _print_lines(lines)

@@ -77,13 +77,19 @@ class Player:
         actor = subject.actor(envs.shape, explore=request.explore)
         seed_process(derive_seed(request.seed, STREAM))
         with ExitStack() as stack:
+            observer, recording = open_viewer(request, subject.trial, envs, stack), None
+            if request.record:
+                from rlrun.evaluation.record import Recording
+
+                observer = recording = Recording(request.record, envs.shape, actor, also=observer)
+                stack.callback(recording.flush)
             self._loop = loop = evaluation_loop(
                 subject.trial,
                 envs,
                 actor,
                 self._starts(indices, envs),
                 max_episode_steps=request.max_episode_steps,
-                observer=open_viewer(request, subject.trial, envs, stack),
+                observer=observer,
             )
             if request.steps is not None:
                 starts = [UNLIMITED] * envs.count
@@ -95,6 +101,8 @@ class Player:
                 self.play_seconds += time.monotonic() - began
                 if not done and isinstance(envs, GrowingEnvs):
                     self._consider_growing(envs, loop)
+                if done and recording:
+                    recording.flush()
                 yield self.news(done=done)
         for episode in filter(None, loop.episodes):
             envs.cut(episode.sub_env)

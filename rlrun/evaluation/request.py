@@ -31,6 +31,7 @@ class Request:
     """In each process. Like `workers`, None leaves it to what the env turns out to cost."""
     workers: int | None = None
     video: Path | None = None
+    record: Path | None = None
     render: bool = False
 
     def __post_init__(self) -> None:

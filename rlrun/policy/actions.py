@@ -9,31 +9,37 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from rlrun.envs.spaces import leaves, structure
+from rlrun.notices import UserError
 from rlrun.policy.groups import Group
 from rlrun.policy.observations import flat
 
 
 class ActionCodec:
-    """With `normalize`, -1 and 1 are a bounded Box's bounds. With `clip` instead, its actions are only clipped."""
+    """With `normalize`, -1 and 1 are a bounded Box's bounds. With `clip` alone, actions are only clipped."""
 
     def __init__(self, space: spaces.Space[Any], *, normalize: bool, clip: bool) -> None:
         self.group = Group("actions", structure(space))
-        self._leaves = [_Leaf(leaf, normalize=normalize, clip=clip) for _, leaf in leaves(space)]
-        self.space = _as_space(self.group.nest_leaves([leaf.space for leaf in self._leaves]))
+        self.leaves = [_Leaf(leaf, normalize=normalize, clip=clip) for _, leaf in leaves(space)]
+        self.space = _as_space(self.group.nest_leaves([leaf.space for leaf in self.leaves]))
         """What the network picks from."""
-        self.size = sum(spaces.flatdim(leaf.space) for leaf in self._leaves)
+        self.size = sum(spaces.flatdim(leaf.space) for leaf in self.leaves)
 
     def for_env(self, columns: Mapping[str, NDArray[Any]]) -> Sequence[Any]:
         parts = [
-            leaf.for_env(columns[name]) for name, leaf in zip(self.group.names, self._leaves, strict=True)
+            leaf.for_env(columns[name]) for name, leaf in zip(self.group.names, self.leaves, strict=True)
         ]
         if self.group.names == ["actions"]:
             return parts[0]
         return [self.group.nest_leaves(action) for action in zip(*parts, strict=True)]
 
+    def from_recorded(self, parts: Sequence[NDArray[Any]], *, normalized: bool) -> dict[str, NDArray[Any]]:
+        """The columns that give these actions, leaf by leaf. If `normalized`, a network picked them."""
+        triples = zip(self.group.names, self.leaves, parts, strict=True)
+        return {name: leaf.from_recorded(part, normalized=normalized) for name, leaf, part in triples}
+
     def as_vectors(self, columns: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
         """As a recurrent network is told its previous action."""
-        pairs = zip(self.group.names, self._leaves, strict=True)
+        pairs = zip(self.group.names, self.leaves, strict=True)
         return np.concatenate([flat(columns[name], leaf.space) for name, leaf in pairs], axis=1)
 
 
@@ -69,6 +75,20 @@ class _Leaf:
         # A copy, as the env may write into its action.
         actions = actions.reshape(len(actions), *space.shape).astype(space.dtype)
         return list(actions + space.start if isinstance(space, spaces.MultiDiscrete) else actions)
+
+    def from_recorded(self, actions: NDArray[Any], *, normalized: bool) -> NDArray[Any]:
+        space: Any = self.space
+        actions = actions.reshape(len(actions), *space.shape)
+        if not isinstance(space, spaces.Box):
+            first = np.ravel(0 if normalized else getattr(self.env_space, "start", 0))
+            indices = (actions - first).astype(np.int64)
+            sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+            if ((indices != actions - first) | (indices < 0) | (indices >= sizes)).any():
+                raise UserError(f"it has an action outside the env's space, {self.env_space}.")
+            return indices
+        if self.scales and not normalized:
+            actions = 2.0 * (actions - self.low) / np.maximum(self.high - self.low, 1e-30) - 1.0
+        return (actions.clip(-1.0, 1.0) if self.scales else actions).astype(np.float32)
 
 
 def _as_space(nested: Any) -> spaces.Space[Any]:

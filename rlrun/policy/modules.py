@@ -7,8 +7,12 @@ from typing import Any
 import torch
 from gymnasium import spaces
 from ray.rllib.algorithms.appo.torch.default_appo_torch_rl_module import DefaultAPPOTorchRLModule
+from ray.rllib.algorithms.bc.bc_catalog import BCCatalog
+from ray.rllib.algorithms.bc.torch.default_bc_torch_rl_module import DefaultBCTorchRLModule
+from ray.rllib.algorithms.cql.torch.default_cql_torch_rl_module import DefaultCQLTorchRLModule
 from ray.rllib.algorithms.dqn.dqn_catalog import DQNCatalog
 from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
+from ray.rllib.algorithms.iql.torch.default_iql_torch_rl_module import DefaultIQLTorchRLModule
 from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.algorithms.sac.sac_catalog import SACCatalog
@@ -28,7 +32,7 @@ Batch = dict[str, Any]
 
 
 def masked(module: Any, batch: Batch, outputs: Batch, key: str, observation: str = "obs") -> Batch:
-    """Lowers the logits or Q-values under `key` for the actions that the observation's last entries forbid."""
+    """Lowers the logits or Q-values under `key` for actions that the observation's last entries forbid."""
     if size := module.model_config["action_mask_size"]:
         vector = batch[observation]["vector"] if isinstance(batch[observation], dict) else batch[observation]
         allowed = vector[..., -size:] > 0
@@ -67,6 +71,21 @@ class SoftActorCritic(DefaultSACTorchRLModule):
                 outputs[key] = masked(self, batch, outputs, key, observation)[key].log_softmax(dim=-1)
                 outputs[f"action_probs{suffix}"] = outputs[key].exp()
         return outputs
+
+
+class Clone(DefaultBCTorchRLModule):
+    def _forward(self, batch: Batch, **kwargs: Any) -> Batch:
+        return masked(self, batch, super()._forward(batch, **kwargs), "action_dist_inputs")
+
+
+class ConservativeActorCritic(DefaultCQLTorchRLModule):
+    def setup(self) -> None:
+        super().setup()
+        # It draws random actions from this space, to set beside the actor's, which run from -1 to 1.
+        self.action_space: Any = spaces.Box(-1.0, 1.0, self.action_space.shape)
+
+
+class CloneCatalog(ImageCatalog, BCCatalog): ...
 
 
 class ActorCriticCatalog(ImageCatalog, PPOCatalog): ...
@@ -114,6 +133,12 @@ MODULE_KINDS = {
         ("twin_q", "n_quantiles", "n_critics", "top_quantiles_to_drop_per_net"),
         recurrent=False,
     ),
+    "BC": ModuleKind(Clone, CloneCatalog),
+    "MARWIL": ModuleKind(ActorCritic, ActorCriticCatalog),
+    "CQL": ModuleKind(
+        ConservativeActorCritic, SoftActorCriticCatalog, (spaces.Box,), ("twin_q", "num_actions")
+    ),
+    "IQL": ModuleKind(DefaultIQLTorchRLModule, SoftActorCriticCatalog, (spaces.Box,), ("twin_q",)),
 }
 
 
@@ -126,10 +151,14 @@ def build_module(
     action_mask_size: int,
     search_path: Sequence[str],
 ) -> Any:
+    if run not in MODULE_KINDS:
+        from rlrun.policy.own_algorithm import build_own_module
+
+        return build_own_module(run, config, observation_space, action_space, search_path)
     kind, spec = MODULE_KINDS[run], config["rl_module_spec"] or {}
     if not isinstance(action_space, kind.action_spaces):
         names = " or ".join(space.__name__ for space in kind.action_spaces)
-        raise UserError(f"{run} needs {names} actions, and this env has {action_space}. PPO takes any.")
+        raise UserError(f"{run} needs {names} actions, and this env has {action_space}. PPO and BC take any.")
     if config["model_config"].get("use_lstm") and not kind.recurrent:
         raise UserError(f"RLlib's {run} has no recurrent model. Stack observations with a wrapper instead.")
     model_config = {

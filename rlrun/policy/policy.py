@@ -71,6 +71,7 @@ class Policy:
             config.get("epsilon") if not config.get("exploration_temperature") else None
         )
         self.random = random.Random()
+        self.draws_when_greedy = getattr(self.module, "draws_when_greedy", False)
         after = CALLS_BEFORE_CAPTURE if config["graph_capture"] and not self.has_own_code else math.inf
         self.choosers = {
             explore: Captured(
@@ -190,6 +191,17 @@ class Policy:
                 module.get_inference_action_dist_cls().from_logits(kept["action_dist_inputs"])
             )
         return {**self.actions.group.flatten(actions), **kept, **chosen}
+
+    @torch.no_grad()
+    def with_logp(self, columns: Columns) -> Columns:
+        """The actions' log-probabilities are worked out for all rows at once, not while acting."""
+        if "action_logp" in columns:
+            return dict(columns)
+        batch = self.nest(
+            self.tensors({name: columns[name] for name in columns if name.startswith("action")})
+        )
+        distribution = self.module.get_exploration_action_dist_cls().from_logits(batch["action_dist_inputs"])
+        return {**columns, "action_logp": distribution.logp(batch["actions"]).numpy(force=True)}
 
     def tensors(self, columns: Columns) -> Tensors:
         if self.device.type == "cpu":

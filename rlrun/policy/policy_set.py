@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlrun.envs.interface import EnvShape
+from rlrun.envs.interface import EnvShape, SubEnvs
 from rlrun.envs.spaces import space_from_data, space_to_data
 from rlrun.experiment.trial import Trial
 from rlrun.notices import UserError
 from rlrun.policy.mapping import PolicyMapping
 from rlrun.policy.policy import Policy
-from rlrun.rollout.fragment import prefixed, under
-from rlrun.rollout.lanes import Columns, Episode, Lane
+from rlrun.policy.user_code import CONFIG_KEYS, UserCode
+from rlrun.rollout.fragment import join_columns, prefixed, under
+from rlrun.rollout.lanes import Columns, Episode, Follower, Lane
 from rlrun.runs.records import State
 from rlrun.seeds import derive_seed
 
@@ -21,8 +22,11 @@ from rlrun.seeds import derive_seed
 class PolicySet:
     def __init__(self, trial: Trial, shape: EnvShape) -> None:
         self.trial, self.shape = trial, shape
-        self.mapping = PolicyMapping(trial, shape)
+        self.user_code = UserCode(trial, shape) if any(trial.config[key] for key in CONFIG_KEYS) else None
+        self.mapping = PolicyMapping(trial, self.user_code.connectors.shape if self.user_code else shape)
         self.policies = {name: Policy(trial, name, *spaces) for name, spaces in self.mapping.spaces.items()}
+        if self.user_code:
+            self.user_code.attach(self.policies, self.mapping.trained)
 
     @classmethod
     def from_state(cls, trial: Trial, learned: State) -> "PolicySet":
@@ -33,7 +37,7 @@ class PolicySet:
 
     def weights(self, *, with_targets: bool = True) -> Columns:
         """Copies of the weights and filters."""
-        arrays = {}
+        arrays = self.user_code.state(with_learners=with_targets) if self.user_code else {}
         for name, policy in self.policies.items():
             tensors = policy.module.state_dict()
             kept = [
@@ -48,6 +52,8 @@ class PolicySet:
 
     def load(self, arrays: Columns) -> None:
         """In place, so that captured graphs and optimizers go on reading the same tensors."""
+        if self.user_code:
+            self.user_code.load(arrays)
         for name, policy in self.policies.items():
             weights = under(f"{name}/weights/", arrays)
             for key, tensor in policy.module.state_dict().items():
@@ -70,6 +76,11 @@ class TrainingActor:
 
     def __init__(self, policies: PolicySet, *, explore: bool) -> None:
         self._mapping, self._policies, self._explore = policies.mapping, policies.policies, explore
+        self._user_code = policies.user_code
+
+    def follow(self, envs: SubEnvs) -> Follower | None:
+        frozen = isinstance(self, EvaluationActor)
+        return self._user_code and self._user_code.actor(self, envs, explore=self._explore, frozen=frozen)
 
     def policy_for(self, agent: Hashable, episode: Episode) -> str:
         return self._mapping(agent, episode.start.id)
@@ -82,7 +93,7 @@ class TrainingActor:
 
 
 class EvaluationActor(TrainingActor):
-    """Leaves the filters as they are. Exploring, it gives each move a random stream that its episode fixes."""
+    """Leaves the filters alone. Exploring, it gives each move a random stream that its episode fixes."""
 
     def __init__(self, policies: PolicySet, *, explore: bool, clock: int) -> None:
         super().__init__(policies, explore=explore)
@@ -90,15 +101,17 @@ class EvaluationActor(TrainingActor):
 
     def act(self, policy: str, lanes: Sequence[Lane], clock: int) -> tuple[Sequence[Any], Columns]:
         chosen = self._policies[policy]
-        if not self._explore:
+        if not (self._explore or chosen.draws_when_greedy):
             return chosen.act(lanes, explore=False, observe=False, clock=self.clock)
-        actions: list[Any] = []
+        moves = []
         for lane in lanes:
             seed = derive_seed(lane.episode.start.id, str(lane.agent), lane.episode.length)
             torch.default_generator.manual_seed(seed)
+            if chosen.device.type == "cuda":
+                torch.cuda.manual_seed(seed)
             chosen.random.seed(seed)
-            actions += chosen.act([lane], explore=True, observe=False, clock=self.clock)[0]
-        return actions, {}
+            moves.append(chosen.act([lane], explore=self._explore, observe=False, clock=self.clock))
+        return [actions[0] for actions, _ in moves], join_columns([columns for _, columns in moves])
 
 
 def shape_to_data(shape: EnvShape) -> dict[str, Any]:

@@ -25,11 +25,15 @@ def streams_state(others: Sequence[random.Random] = ()) -> State:
         "numpy": key,
         "python": np.array([words for _, words, _ in python], dtype=np.int64),
     }
+    if torch.cuda.is_initialized():
+        arrays["cuda"] = torch.cuda.get_rng_state().numpy()
     return State(values={"numpy": position, "python": [gauss for _, _, gauss in python]}, arrays=arrays)
 
 
 def load_streams(state: State, others: Sequence[random.Random] = ()) -> None:
     torch.set_rng_state(torch.tensor(state.arrays["torch"]))
+    if "cuda" in state.arrays and torch.cuda.is_initialized():
+        torch.cuda.set_rng_state(torch.tensor(state.arrays["cuda"]))
     np.random.set_state(("MT19937", state.arrays["numpy"], *state.values["numpy"]))
     for stream, words, gauss in zip(
         (random, *others), state.arrays["python"].tolist(), state.values["python"], strict=True

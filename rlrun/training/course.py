@@ -43,6 +43,8 @@ class Course:
         self._position = Position(**own["position"])
         self._pace.seconds_by_phase.update(own["seconds_by_phase"])
         self._results.window.extend(own["returns"])
+        if self._trainer.hooks:
+            self._trainer.hooks.call("on_checkpoint_loaded")
 
     def run(self) -> Generator[None, None, str]:
         """Returns what stopped it."""
@@ -85,12 +87,18 @@ class Course:
             and (pace.counts.iterations + 1) % trainer.trial.config["evaluation_interval"] == 0
         ):
             pace.enter("evaluation")
+            if trainer.hooks:
+                trainer.hooks.call("on_evaluate_start")
             scores = yield from trainer.examiner.examine()
             if scores is None and pace.stop_reason:
                 return
             evaluation = {} if scores is None else self._note_evaluation(scores)
+            if trainer.hooks and evaluation:
+                evaluation = trainer.hooks.evaluation(evaluation)
         pace.counts.iterations += 1
-        position.stage, position.last_result = "between", {**self._metrics(), **evaluation}
+        result = trainer.with_own_metrics({**self._metrics(), **evaluation})
+        result = trainer.hooks.result(result) if trainer.hooks else result
+        position.stage, position.last_result = "between", result
         self._results.iterations.append(position.last_result)
 
     def _iteration_is_full(self) -> bool:
@@ -183,6 +191,7 @@ class Course:
             "episodes_total": counts.episodes,
             "time_total_s": self._pace.seconds,
             "gradient_updates": counts.gradient_updates,
+            **({"trained_samples_total": counts.trained_samples} if counts.trained_samples else {}),
         }
 
     def _metrics(self) -> Metrics:

@@ -47,7 +47,7 @@ class PolicyLearner:
                 optimizer.param_groups[0]["eps"] = config["adam_epsilon"]
         # A user's own code gets RLlib's update as it is. Clipping by `norm` looks at each tensor's values.
         by_norm = config["grad_clip"] and config["grad_clip_by"] == "norm"
-        lean = not (policy.has_own_code or config["learner_class"] or by_norm)
+        lean = not (policy.has_own_code or config["learner_class"] or by_norm or config["num_learners"] > 1)
         self._adams = {name: FlatAdam(optimizer) for name, optimizer in self._optimizers.items() if lean}
         follows_lean = lean and isinstance(self.rllib, DQNLearner)
         self._targets = TargetNetworks(policy.module.get_target_network_pairs()) if follows_lean else None
@@ -64,7 +64,7 @@ class PolicyLearner:
         self.rllib.before_gradient_based_update(timesteps=self._timesteps())
 
     def update(self, minibatch: Columns, *, log: bool) -> None:
-        """Without `log`, the loss's metrics may keep their earlier values, which saves a tenth of the time."""
+        """Without `log`, the loss's metrics may keep their earlier values, which is faster."""
         inputs = self.policy.tensors(minibatch)
         if not self._adams:
             rllib_learner.stock_update(self.rllib, {self.policy.name: self.policy.nest(inputs)})

@@ -16,8 +16,9 @@ Record = dict[str, Any]
 class Results:
     """The lists are emptied into each report."""
 
-    def __init__(self, window: int) -> None:
-        self.window: deque[Record] = deque(maxlen=window)
+    def __init__(self) -> None:
+        self.window: deque[Record] = deque()
+        """The latest episodes. The trainer bounds it."""
         self.multi_agent = False
         self.iterations: list[Metrics] = []
         self.episodes: list[Record] = []

@@ -6,8 +6,12 @@ from typing import Any
 
 import torch
 from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.bc import BCConfig
+from ray.rllib.algorithms.cql import CQLConfig
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
+from ray.rllib.algorithms.iql import IQLConfig
+from ray.rllib.algorithms.marwil import MARWILConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.algorithms.tqc import TQCConfig
@@ -17,6 +21,7 @@ from ray.rllib.utils.schedules.scheduler import Scheduler
 
 from rlrun.experiment.trial import Trial
 from rlrun.import_paths import load_object
+from rlrun.notices import UserError
 from rlrun.policy.policy import Policy
 
 CONFIG_CLASSES = {
@@ -27,8 +32,18 @@ CONFIG_CLASSES = {
     "TQC": TQCConfig,
     "IMPALA": IMPALAConfig,
     "APPO": APPOConfig,
+    "BC": BCConfig,
+    "MARWIL": MARWILConfig,
+    "CQL": CQLConfig,
+    "IQL": IQLConfig,
 }
-LEARNING_RATE_KEYS = {"qf": "critic_lr", "qf_twin": "critic_lr", "policy": "actor_lr", "alpha": "alpha_lr"}
+LEARNING_RATE_KEYS = {
+    "qf": "critic_lr",
+    "qf_twin": "critic_lr",
+    "policy": "actor_lr",
+    "alpha": "alpha_lr",
+    "value": "value_lr",
+}
 # Their values are rlrun's own, or name code. A learner that got them would act on them, or trip over them.
 KEPT_FROM_THE_LEARNER = {
     "policies",
@@ -40,10 +55,15 @@ KEPT_FROM_THE_LEARNER = {
     "num_learners",
     "num_gpus",
 }
+WORK_OF_THE_BATCH_BUILDERS = {
+    "AddOneTsToEpisodesAndTruncate",
+    "AddNextObservationsFromEpisodesToTrainBatch",
+    "GeneralAdvantageEstimation",
+}
 
 
 class LoggedValues:
-    """Stands in for RLlib's metrics logger, which costs more than a small update. It keeps the latest values."""
+    """Keeps the latest values in place of RLlib's metrics logger, which costs more than a small update."""
 
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}
@@ -78,9 +98,11 @@ def _name(key: Any) -> str:
 class _NoConnectors:
     """Batches come finished, and each of RLlib's connectors takes tens of milliseconds to build."""
 
-    def _ignore(self, *_: Any) -> None: ...
+    def _ignore(self, *arguments: Any) -> None:
+        if (name := type(arguments[-1]).__name__) not in WORK_OF_THE_BATCH_BUILDERS:
+            raise UserError(f"Your learner adds the connector {name}. Name it in learner_connector instead.")
 
-    append = prepend = insert_after = _ignore
+    append = prepend = insert_after = insert_before = _ignore
 
 
 def build_learner(trial: Trial, policy: Policy, *, gpu: bool) -> Any:
@@ -116,7 +138,11 @@ def optimizers(learner: Any, policy: str) -> dict[str, torch.optim.Optimizer]:
 
 def coefficients(learner: Any, policy: str) -> dict[str, torch.Tensor]:
     """What the learner adapts outside the module. RLlib's own checkpoints leave these out."""
-    names = {"kl_coeff": "curr_kl_coeffs_per_module", "log_alpha": "curr_log_alpha"}
+    names = {
+        "kl_coeff": "curr_kl_coeffs_per_module",
+        "log_alpha": "curr_log_alpha",
+        "advantage_norm": "moving_avg_sqd_adv_norms_per_module",
+    }
     return {name: getattr(learner, field)[policy] for name, field in names.items() if hasattr(learner, field)}
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from rlrun.budget.allowance import Limits
+from rlrun.budget.cadence import CYCLES
 from rlrun.experiment.trial import Trial
 from rlrun.notices import failure_text
 from rlrun.runs.records import Checkpoint, Counts, Report, State
@@ -12,6 +13,19 @@ from rlrun.training.course import Course
 from rlrun.training.pace import Pace
 from rlrun.training.results import Results, mean
 from rlrun.training.trainer import Trainer
+
+
+def _trainer_class(run: str) -> type[Trainer]:
+    cycle = CYCLES.get(run, "own-loop")
+    if cycle == "own-loop":
+        from rlrun.training.own_loop.trainer import OwnLoopTrainer
+
+        return OwnLoopTrainer
+    if cycle == "offline":
+        from rlrun.training.offline.trainer import OfflineTrainer
+
+        return OfflineTrainer
+    return Trainer
 
 
 class Session:
@@ -32,8 +46,8 @@ class Session:
             saved = resume_from.learned.values["trial"]
             trial = replace(trial, config=saved["config"], params=saved["params"])
         self._pace = Pace(Limits(trial, step_cap), counts)
-        self._results = Results(trial.config["metrics_num_episodes_for_smoothing"])
-        self.trainer = Trainer(trial, self._pace, self._results)
+        self._results = Results()
+        self.trainer = _trainer_class(trial.run)(trial, self._pace, self._results)
         self._course = Course(self.trainer, self._pace, self._results)
         self._source_files: list[str] = []
         self._work = self._run(resume_from, worker_processes=worker_processes, threads=threads, gpu=gpu)
