@@ -75,6 +75,16 @@ class Actor(Protocol):
         """What the network would be given for these lanes. It changes nothing."""
 
 
+class Follower(Actor, Protocol):
+    """An actor that keeps its own record of episodes. An actor's `follow(envs)` may give one to act for it."""
+
+    def begin(self, sub_env: int, start: Start) -> None:
+        """Before each reset."""
+
+    def observe(self, episode: Episode, turn: Turn) -> None:
+        """As an observer. It may replace the observations that the turn gave to lanes."""
+
+
 class Observer(Protocol):
     def __call__(self, episode: Episode, turn: Turn) -> None:
-        """Called after each reset (`episode.length` is 0) and step (`episode.ended_by` is set after the last)."""
+        """After each reset (`episode.length` is 0) and step (`episode.ended_by` is set after the last)."""

@@ -10,7 +10,7 @@ from rlrun.budget.allowance import UNLIMITED, Allowance
 from rlrun.envs.interface import Outcome, Start, SubEnvs, Turn
 from rlrun.notices import RunFailure
 from rlrun.rollout.fragment import Ending, Fragment
-from rlrun.rollout.lanes import Actor, Episode, Lane, Observer, Score
+from rlrun.rollout.lanes import Actor, Episode, Follower, Lane, Observer, Score
 from rlrun.rollout.recorder import Recorder
 
 
@@ -44,7 +44,11 @@ class Loop:
         observer: Observer | None = None,
     ) -> None:
         self.episodes: list[Episode | None] = [None] * envs.count
-        self._envs, self._actor, self._next_start, self._observer = envs, actor, next_start, observer
+        self._follower: Follower | None = actor.follow(envs) if hasattr(actor, "follow") else None
+        actor = self._follower or actor
+        self._envs, self._actor, self._next_start = envs, actor, next_start
+        self._observers = [each for each in (self._follower and self._follower.observe, observer) if each]
+        self._ended: list[tuple[Lane, Ending]] = []
         self._recorders = {policy: Recorder(policy, actor) for policy in record}
         self._lane_ids = count(first_lane)
         self._horizon, self._horizon_ending = horizon or UNLIMITED, horizon_ending
@@ -118,6 +122,8 @@ class Loop:
             ):
                 starts[sub_env] = start
                 self._starts_left[account] -= 1
+                if self._follower is not None:
+                    self._follower.begin(sub_env, start)
         if not starts:
             return
         for (sub_env, start), turn in zip(starts.items(), self._envs.start(starts), strict=True):
@@ -173,12 +179,18 @@ class Loop:
             timed_out = any(truncated and not terminated for *_, terminated, truncated in outcomes)
             episode.ended_by = "truncated" if timed_out else "terminated"
         elif episode.length >= self._horizon:
-            self._apply(episode, self._envs.cut(episode.sub_env))
+            owed = self._envs.cut(episode.sub_env)
+            self._apply(episode, owed)
+            turn = ([*outcomes, *owed], over, info)
             episode.ended_by = self._horizon_ending
-        if self._observer is not None:
-            self._observer(episode, turn)
+        for observer in self._observers:
+            observer(episode, turn)
         if episode.ended_by is not None:
             self._finish(episode, success=info.get("is_success"))
+        # Only now, as a follower has the last word on their final observations.
+        while self._ended:
+            lane, ending = self._ended.pop(0)
+            self._recorders[lane.policy].close([lane], ending)
 
     def _apply(self, episode: Episode, outcomes: Sequence[Outcome]) -> None:
         lanes, returns = episode.lanes, episode.returns
@@ -217,7 +229,7 @@ class Loop:
     def _close_lane(self, lane: Lane, ending: Ending) -> None:
         del lane.episode.lanes[lane.agent]
         if lane.rows:
-            self._recorders[lane.policy].close([lane], ending)
+            self._ended.append((lane, ending))
 
     def _finish(self, episode: Episode, *, success: object) -> None:
         ending = Ending.TERMINATED if episode.ended_by == "terminated" else Ending.TRUNCATED

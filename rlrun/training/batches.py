@@ -33,18 +33,6 @@ def values_of(policy: Policy, inputs: Columns) -> NDArray[Any]:
     )
 
 
-@torch.no_grad()
-def with_logp(policy: Policy, columns: Columns) -> Columns:
-    """The actions' log-probabilities are worked out here, for all rows at once, rather than while acting."""
-    if "action_logp" in columns:
-        return dict(columns)
-    batch = policy.nest(
-        policy.tensors({name: column for name, column in columns.items() if name.startswith("action")})
-    )
-    distribution = policy.module.get_exploration_action_dist_cls().from_logits(batch["action_dist_inputs"])
-    return {**columns, "action_logp": distribution.logp(batch["actions"]).numpy(force=True)}
-
-
 def advantages_of(
     rows: Rows, values: NDArray[Any], final_values: NDArray[Any], *, gamma: float, lambda_: float
 ) -> NDArray[Any]:
@@ -63,7 +51,7 @@ def advantages_of(
 
 def on_policy_batch(policy: Policy, rows: Rows) -> Columns:
     """Real steps only, with advantages not yet standardised."""
-    config, columns = policy.config, with_logp(policy, rows.columns)
+    config, columns = policy.config, policy.with_logp(rows.columns)
     values, final_values = np.zeros(len(rows), np.float32), np.zeros(len(rows.segments), np.float32)
     if config["use_critic"]:
         values = values_of(policy, {name: columns[name] for name in rows.finals})
@@ -94,8 +82,8 @@ def on_policy_minibatches(
 
 
 def vtrace_batch(policy: Policy, rows: Rows, *, trajectory_length: int) -> Columns:
-    """As RLlib lays it out: segment after segment, each followed by a masked row with its final observation."""
-    columns, ends = with_logp(policy, rows.columns), rows.lengths.cumsum()
+    """As RLlib lays it out: each segment is followed by a masked row with its final observation."""
+    columns, ends = policy.with_logp(rows.columns), rows.lengths.cumsum()
     columns["terminateds"] = np.zeros(len(rows), bool)
     columns["terminateds"][ends - 1] = rows.terminated
     columns["loss_mask"] = np.ones(len(rows), bool)
@@ -106,10 +94,9 @@ def vtrace_batch(policy: Policy, rows: Rows, *, trajectory_length: int) -> Colum
     if policy.recurrent:
         index, mask = sequences(rows.lengths + 1, policy.module.model_config["max_seq_len"])
         # Padding repeats the last row, which is masked.
-        batch = sequence_batch(
+        return sequence_batch(
             batch, np.where(mask, index, length - 1), batch["loss_mask"][index] & mask, pad=length - 1
         )
-        return batch
     padded = round_up(ceil_div(length, trajectory_length)) * trajectory_length
     index = np.minimum(np.arange(padded), length - 1)
     return {name: column.take(index, axis=0) for name, column in batch.items()}

@@ -1,7 +1,7 @@
 """Starts the processes that sample for a trial, and carries orders to them."""
 
 import contextlib
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -46,6 +46,9 @@ class Hand:
         """None if its process died."""
         raise NotImplementedError
 
+    def apply(self, function: Callable[[Any], Any]) -> list[Any] | RunFailure:
+        raise NotImplementedError
+
     def close(self) -> None:
         raise NotImplementedError
 
@@ -63,6 +66,9 @@ class LocalHand(Hand):
     def receive(self) -> Outcome:
         assert self.order is not None
         return self.worker.work(self.order)
+
+    def apply(self, function: Callable[[Any], Any]) -> list[Any] | RunFailure:
+        return self.worker.apply(function)
 
     def close(self) -> None:
         self.worker.close()
@@ -92,6 +98,12 @@ class RemoteHand(Hand):
     def receive(self) -> Outcome | None:
         return self._answer()
 
+    def apply(self, function: Callable[[Any], Any]) -> list[Any] | RunFailure:
+        try:
+            return ray.get(self._actor.apply.remote(function))
+        except ray.exceptions.RayActorError:
+            return []  # Its next order finds that it died.
+
     def close(self) -> None:
         with contextlib.suppress(ray.exceptions.RayError):
             ray.get(self._actor.close.remote(), timeout=CLOSING_SECONDS)
@@ -109,7 +121,7 @@ class RemoteHand(Hand):
 
 
 def hire(trial: Trial, *, processes: int, stream: str, episodes: int) -> list[Hand]:
-    """Workers are shared out among the processes. No more envs are built than there are `episodes` to play."""
+    """Shares out the workers among the processes, with no more envs than there are `episodes` to play."""
     workers, envs = trial.config["num_env_runners"], trial.config["num_envs_per_env_runner"]
     indices = list(range(1, workers + 1)) or [0]
     bounds = [0, *accumulate(deal(len(indices), max(1, min(processes, workers))))]

@@ -1,6 +1,6 @@
 """Hands out a trial's budget in rounds, and books what was spent."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from rlrun.budget.cadence import ceil_div
 from rlrun.notices import Notice, RunFailure
 from rlrun.policy.filter import merged
 from rlrun.policy.policy_set import PolicySet
+from rlrun.policy.user_code import News
 from rlrun.rollout.fragment import Fragment
 from rlrun.rollout.lanes import Columns
 from rlrun.training.crew import Hand, RemoteHand, answered
@@ -33,7 +34,8 @@ class Sampler:
         )
         self._weights_version = 0
         self._weights: Columns | None = None
-        self._finished: list[tuple[int, Fragment, Columns]] = []
+        self._finished: list[tuple[int, Fragment, News | None, Columns]] = []
+        self.on_replaced: Callable[[list[int]], None] = lambda workers: None
         self._unranked: set[tuple[int, int]] = set()
         self._restarts = 0
         self._error: str | None = None
@@ -85,7 +87,10 @@ class Sampler:
                 assert kept is not None
                 kept.load(merged(kept.moments, moments))
                 self.weights_changed()
-        return [fragment for _, fragment, _ in finished]
+        fragments, user_code = [item[1] for item in finished], self._policies.user_code
+        if user_code and user_code.take_in(fragments, [item[2] for item in finished if item[2]]):
+            self.weights_changed()
+        return fragments
 
     def _begin_round(self, hands: Sequence[Hand], wanted: list[int]) -> None:
         limits, counts, everyone = self._pace.limits, self._pace.counts, self.hands
@@ -191,14 +196,15 @@ class Sampler:
             for rows in outcome.fragment.values():
                 rewards, bound = rows.columns["rewards"], self._clip_rewards
                 rows.columns["rewards"] = np.sign(rewards) if bound is True else rewards.clip(-bound, bound)
-        self._finished.append((index, outcome.fragment, outcome.filter_news))
+        self._finished.append((index, outcome.fragment, outcome.user_news, outcome.filter_news))
 
     def _replace(self, hand: RemoteHand, *, unseen_steps: int) -> Work:
         """The round's steps went with the process, and the episodes that it was playing start afresh."""
         counts = self._pace.counts
         counts.env_steps -= hand.round_env_steps
         counts.agent_steps -= hand.round_agent_steps
-        counts.lost_env_steps += hand.round_env_steps + unseen_steps
+        lost = hand.round_env_steps + unseen_steps
+        counts.lost_env_steps += lost
         counts.episodes_started -= sum(hand.running)
         hand.in_round = False
         self._restarts += 1
@@ -207,8 +213,9 @@ class Sampler:
                 f"A worker's process died, {self._restarts} times in all. Its output is in the run's log."
             )
             return
-        message = f"A worker's process died and was replaced. Up to {hand.round_env_steps + unseen_steps:,} steps were lost."
+        message = f"A worker's process died and was replaced. Up to {lost:,} steps were lost."
         self._results.notices.append(Notice(level="warning", code="worker-died", message=message))
         index = self.hands.index(hand)
         self.hands[index] = hand.replacement(f"{hand.assignment.stream}/restart {self._restarts}")
         yield from self.hands[index].open(self._pace)
+        self.on_replaced(sorted({worker for worker, _ in hand.assignment.places}))

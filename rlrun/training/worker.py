@@ -1,8 +1,9 @@
 """The sub-envs and stepping loop of one process, which may be the trial's own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any
 
 import torch
 
@@ -14,6 +15,7 @@ from rlrun.import_paths import imported_files
 from rlrun.notices import RunFailure, UserError, failure_text
 from rlrun.policy.policy_set import PolicySet, TrainingActor
 from rlrun.policy.random_streams import seed_process
+from rlrun.policy.user_code import News
 from rlrun.rollout.fragment import Fragment
 from rlrun.rollout.lanes import Columns
 from rlrun.rollout.loop import Loop, Tally
@@ -50,6 +52,7 @@ class Outcome:
     fragment: Fragment | None = None
     """Set when the round is over."""
     filter_news: Columns = field(default_factory=dict)
+    user_news: News | None = None
     error: str | None = None
 
 
@@ -64,7 +67,7 @@ class Worker:
         return self.envs.shape, self.envs.count
 
     def open_apart(self) -> tuple[EnvShape, int, list[str]] | UserError | RunFailure:
-        """In a process of its own, with policies of its own. Also returns the user's files that it imported."""
+        """In a process of its own, with its own policies. Also returns the user's files that it imported."""
         assignment, trial = self._assignment, self._assignment.trial
         assert trial.seed is not None
         seed = derive_seed(trial.seed, assignment.stream, assignment.first_sub_env)
@@ -97,6 +100,8 @@ class Worker:
             return Start(id=own_stream + next(episode_numbers), seed=env_seed)
 
         self._policies = policies
+        if policies.user_code:
+            policies.user_code.seat_training_envs(self.envs, assignment.places)
         self._loop = Loop(
             self.envs,
             TrainingActor(policies, explore=trial.config["explore"]),
@@ -107,7 +112,7 @@ class Worker:
         )
 
     def work(self, order: Order) -> Outcome:
-        loop, fragment, error = self._loop, None, None
+        loop, fragment, user_news, error = self._loop, None, None, None
         try:
             if order.weights is not None:
                 self._policies.load(order.weights)
@@ -115,6 +120,8 @@ class Worker:
                 loop.allow(order.allowance, clock=order.clock, clock_stride=order.clock_stride)
             if order.cut_short or loop.spend(seconds=order.seconds, most_steps=order.most_steps):
                 fragment = loop.take_fragment()
+                if user_code := self._policies.user_code:
+                    user_news = user_code.end_round(fragment, self.envs, apart=self._apart)
         except Exception as failure:
             error = failure_text(failure)
         return Outcome(
@@ -122,8 +129,17 @@ class Worker:
             running=[episode is not None for episode in loop.episodes],
             fragment=fragment,
             filter_news=self._filter_news() if self._apart and fragment is not None else {},
+            user_news=user_news,
             error=error,
         )
+
+    def apply(self, function: Callable[[Any], Any]) -> list[Any] | RunFailure:
+        """A callback's function, on each env runner's stand-in."""
+        assert self._policies.user_code is not None
+        try:
+            return [function(runner) for runner in self._policies.user_code.runners(self.envs)]
+        except Exception as error:
+            return RunFailure(failure_text(error))
 
     def close(self) -> None:
         if hasattr(self, "envs"):

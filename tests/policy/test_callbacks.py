@@ -1,0 +1,103 @@
+import pytest
+
+from tests.envs import read_tally
+from tests.sessions import resume, same_arrays, start, train, trial_of
+
+OWN = "tests.policy.own_code"
+CLOCK = f"{OWN}.Clock"
+
+
+def test_hooks_are_called_in_rllibs_order(seen):
+    settings = {"horizon": 2, "evaluation_interval": 1, "evaluation_duration": 1, "gamma": 0.5}
+    trial = trial_of(stop={"timesteps_total": 3}, callbacks=f"{OWN}:Noting", **settings)
+    driven = start(trial).finish()
+    episode = ["created False", "start 0", "step 1", "step 2", "end False True"]
+    assert seen == [
+        *("env 1 False", "init 0.5", *episode, *episode[:3], "sample [2, 1]"),
+        *("evaluate", "env 1 True", *episode, "evaluated 2.0", "result 1 3"),
+    ]
+    seen.clear()
+    resume(driven, trial).finish()
+    assert seen == ["env 1 False", "init 0.5", "loaded 1"]
+
+
+@pytest.mark.parametrize(
+    ("run", "env", "settings"),
+    [
+        ("PPO", "AnySpaces", {"env_config": {"observations": "dict", "actions": "dict"}}),
+        ("PPO", "counting_vector", {"num_envs_per_env_runner": 4, "model_config": {"use_lstm": True}}),
+        ("APPO", "Relay", {}),
+        ("DQN", "Turns", {"horizon": 4}),
+        ("SAC", "Counting", {"env_config": {"continuous": True}}),
+    ],
+)
+def test_watching_changes_nothing_that_is_learned(run, env, settings, seen):
+    plain = train(run, env, stop={"timesteps_total": 70}, **settings)
+    watchers = {"callbacks": f"{OWN}:Noting", "on_episode_end": f"{OWN}:note_episode"}
+    watched = train(run, env, stop={"timesteps_total": 70}, **watchers, **settings)
+    assert same_arrays(plain.checkpoint.learned.arrays, watched.checkpoint.learned.arrays)
+    ended = [item for item in seen if not isinstance(item, str)]
+    assert [(episode.env_steps(), episode.get_return()) for episode in ended] == [
+        (record["length"], pytest.approx(record["return"])) for record in plain.all("episodes")
+    ]
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+def test_logged_values_are_results_and_stops(workers, tally, request):
+    if workers:
+        request.getfixturevalue("ray_instance")
+    settings = {"num_env_runners": workers, "evaluation_interval": 1, "evaluation_duration": 2}
+    env_config = {"tally": tally, "lengths": [3, 7]}
+    driven = train(
+        stop={"env_runners/steps": 100}, callbacks=f"{OWN}:Measuring", env_config=env_config, **settings
+    )
+    first, last = driven.all("iterations")
+    assert driven.last.stopped_by == "custom_metrics/steps"
+    assert last["custom_metrics/steps"] == 128 == read_tally(tally).steps - driven.counts.evaluation_env_steps
+    assert first["custom_metrics/return"] == pytest.approx(first["episode_reward_mean"])
+    assert last["custom_metrics/length/most"] == 7
+    assert last["custom_metrics/evaluation/return"] == last["evaluation/episode_reward_mean"]
+
+
+def test_a_hook_that_is_never_called_and_a_stop_that_is_not_logged_are_warned_of():
+    driven = train(stop={"custom_metrics/retrun": 1, "timesteps_total": 200}, callbacks=f"{OWN}:Measuring")
+    hook, stop = (notice.message for notice in driven.all("notices"))
+    assert "on_postprocess_trajectory, which is never called" in hook
+    assert "custom_metrics/retrun cannot fire" in stop and "custom_metrics/return" in stop
+
+
+@pytest.mark.parametrize(("workers", "indices"), [(0, 0), (3, 6)])
+def test_a_curriculum_reaches_every_env(workers, indices, request):
+    if workers:
+        request.getfixturevalue("ray_instance")
+    settings = {"num_env_runners": workers, "num_envs_per_env_runner": 2, "train_batch_size": 60}
+    own = {"on_train_result": f"{OWN}:raise_pay", "module_to_env_connector": f"{OWN}:AlwaysOne"}
+    driven = train(env="ClockByGymnasium-v0", top={"imports": [OWN]}, stop={"training_iteration": 2}, evaluation_interval=2, evaluation_duration=1, **own, **settings)  # fmt: skip
+    assert [episode["return"] for episode in driven.all("episodes")] == [10.0] * 12 + [100.0] * 12
+    last = driven.all("iterations")[-1]
+    assert (last["custom_metrics/workers"], last["evaluation/episode_reward_mean"]) == (indices, 100.0)
+
+
+def test_on_train_result_edits_the_result_and_ends_the_trial():
+    driven = train(on_train_result=f"{OWN}:edit_result")
+    assert [result["episode_reward_mean"] for result in driven.all("iterations")] == [-1.0, -1.0]
+    assert (driven.last.stopped_by, driven.checkpoint.counts.env_steps) == ("done", 128)
+
+
+def test_on_sample_end_edits_what_is_learned_from():
+    driven = train("DQN", stop={"timesteps_total": 10}, on_sample_end=f"{OWN}:wipe_rewards")
+    assert not driven.session.trainer.cycle.buffers["default_policy"].columns["rewards"][:10].any()
+    assert driven.last.episode_return_mean == 10
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"on_algorithm_init": f"{OWN}:want_more"}, "`algorithm` has no `learner_group`. It has: config,"),
+        ({"on_algorithm_init": f"{OWN}:set_learning_rate"}, "cannot change config.lr"),
+        ({"on_train_result": f"{OWN}:edit_count"}, "changed timesteps_total"),
+        ({"callbacks": f"{OWN}:edit_count"}, "is no subclass of RLlibCallback"),
+    ],
+)
+def test_what_a_callback_cannot_do_is_named(settings, message):
+    assert message in start(trial_of(**settings)).until().last.error
