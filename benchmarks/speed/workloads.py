@@ -1,6 +1,6 @@
 """What is run. A training job is an rlrun experiment, which each peer translates."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 RLRUN, RLLIB, SB3, SBX = "rlrun", "RLlib", "SB3", "SBX"
@@ -16,7 +16,7 @@ ONE_OR_TWO_THREADS = ({"threads": 1}, {"threads": 2})
 class Entry:
     program: str
     job: Job
-    variants: tuple[Job, ...] = field(default=({},))
+    variants: tuple[Job, ...] = ({},)
     """Each is tried once, and the fastest is repeated."""
 
 
@@ -33,6 +33,7 @@ def network(width: int, activation: str, **more: Any) -> Job:
     return {"fcnet_hiddens": [width, width], "fcnet_activation": activation, **more}
 
 
+LSTM = {"use_lstm": True, "lstm_cell_size": 64}
 PPO = {
     "num_envs_per_env_runner": 8,
     "train_batch_size": 2048,
@@ -48,8 +49,7 @@ PPO = {
 }
 PPO_CONTINUOUS = PPO | {"model_config": PPO["model_config"] | {"free_log_std": True}}
 PPO_IMAGES = PPO | {"train_batch_size": 512, "model_config": {"vf_share_layers": True}}
-PPO_LSTM = PPO | {"model_config": network(64, "tanh", vf_share_layers=True, use_lstm=True, lstm_cell_size=64)}
-PPO_LSTM["model_config"] |= {"max_seq_len": 16}
+PPO_LSTM = PPO | {"model_config": network(64, "tanh", vf_share_layers=True, max_seq_len=16, **LSTM)}
 DQN = {
     "rollout_fragment_length": 4,
     "train_batch_size": 64,
@@ -72,7 +72,7 @@ R2D2 = DQN | {
     "burn_in": 10,
     "zero_init_states": False,
     "double_q": True,
-    "model_config": network(64, "relu", use_lstm=True, lstm_cell_size=64, max_seq_len=20),
+    "model_config": network(64, "relu", max_seq_len=20, **LSTM),
 }
 SAC = {
     "train_batch_size": 256,
@@ -146,32 +146,32 @@ def workloads(*, quick: bool) -> dict[str, Workload]:
     cartpole, pendulum = "CartPole-v1", "Pendulum-v1"
     frames, stamped = "benchmarks.speed.envs:Frames", "benchmarks.speed.envs:StampedCartPole"
     spread = "mpe2.simple_spread_v4:parallel_env"
-    prioritized = steady("DQN", cartpole, DQN_PRIORITIZED, 500, rlrun=40)[RLRUN]
-    interval = size(2000, 500)
-    population = ("DQN", cartpole, DQN, {RLRUN: interval * size(6, 2)})
+    prioritized = steady("DQN", cartpole, DQN_PRIORITIZED, 500, rlrun=80)[RLRUN]
+    interval = size(5000, 500)
+    population = ("DQN", cartpole, DQN, {RLRUN: interval * size(5, 2)})
     evaluation = {"task": "evaluate", "env": cartpole, "episodes": size(2000, 4)}
     widths = [(100, 1), (500, 1), (2000, 1), (500, 2)]
     widths = tuple({"envs": size(envs, 2), "threads": threads} for envs, threads in widths)
     return {
         "ppo-cartpole": Workload(
-            "steady", steady("PPO", cartpole, PPO, 2048, rlrun=49, SB3=49, SBX=20, RLlib=8)
+            "steady", steady("PPO", cartpole, PPO, 2048, rlrun=49, SB3=49, SBX=32, RLlib=12)
         ),
         "ppo-pendulum": Workload(
-            "steady", steady("PPO", pendulum, PPO_CONTINUOUS, 2048, rlrun=32, SB3=16, SBX=16)
+            "steady", steady("PPO", pendulum, PPO_CONTINUOUS, 2048, rlrun=64, SB3=32, SBX=32)
         ),
         "dqn": Workload(
             "steady",
-            steady("DQN", cartpole, DQN, 500, rlrun=40, SB3=12, SBX=12, RLlib=2)
+            steady("DQN", cartpole, DQN, 500, rlrun=80, SB3=24, SBX=24, RLlib=4)
             | {"rlrun, prioritised": prioritized},
         ),
         "sac": Workload("steady", steady("SAC", pendulum, SAC, 400, rlrun=10, SB3=4, SBX=8)),
-        "sac-256": Workload("steady", steady("SAC", pendulum, SAC_WIDE, 400, rlrun=2, SB3=2)),
-        "ppo-images": Workload("steady", steady("PPO", frames, PPO_IMAGES, 512, rlrun=4, SB3=4)),
-        "ppo-lstm": Workload("steady", steady("PPO", cartpole, PPO_LSTM, 2048, rlrun=12, RLlib=4)),
+        "sac-256": Workload("steady", steady("SAC", pendulum, SAC_WIDE, 400, rlrun=3, SB3=3)),
+        "ppo-images": Workload("steady", steady("PPO", frames, PPO_IMAGES, 512, rlrun=8, SB3=8)),
+        "ppo-lstm": Workload("steady", steady("PPO", cartpole, PPO_LSTM, 2048, rlrun=24, RLlib=8)),
         # Its episodes are long, so both fill their batches with sequences of the full length.
         "r2d2": Workload("steady", steady("R2D2", "MountainCar-v0", R2D2, 320, rlrun=16, RLlib=4)),
-        "appo": Workload("steady", steady("APPO", cartpole, APPO, 5000, rlrun=16, RLlib=6)),
-        "mpe": Workload("steady", steady("PPO", spread, MPE, 1000, rlrun=8, RLlib=4)),
+        "appo": Workload("steady", steady("APPO", cartpole, APPO, 5000, rlrun=24, RLlib=8)),
+        "mpe": Workload("steady", steady("PPO", spread, MPE, 1000, rlrun=12, RLlib=4)),
         "launch": whole("first_step", stamped, "PPO", PPO, 2048),
         # From here on stock RLlib has a process for each core or more, so a second thread has none.
         "launch-workers": whole(
