@@ -30,6 +30,10 @@ REMOVED = {name: nearest for nearest, names in _REPLACED_BY.items() for name in 
 _BY_LOWER = {name.lower(): name for name in (*ALL, *REMOVED)}
 
 
+def is_import_path(text: str) -> bool:
+    return "." in text.strip(".") or ":" in text
+
+
 def algorithm_named(text: str) -> str:
     """The algorithm's proper name, or the import path of a user's own Trainable."""
     name = _BY_LOWER.get(text.lower().replace("-", "_"))
@@ -37,7 +41,7 @@ def algorithm_named(text: str) -> str:
         nearest = REMOVED[name]
         message = f"was removed from RLlib. The nearest algorithm is {nearest}:\n--set run={nearest}"
         raise Invalid(message, "removed-algorithm")
-    if name is None and ("." in text or ":" in text):
+    if name is None and is_import_path(text):
         return checks.IMPORT_PATH(text)
     if name is None:
         choices = f"There are {', '.join(ALL)}, or give the import path of your own Trainable."

@@ -3,14 +3,14 @@
 from typing import Any
 
 from rlrun.experiment.algorithms import ALL, algorithm_named
-from rlrun.experiment.blocks import Block, Source
+from rlrun.experiment.blocks import Block
 from rlrun.experiment.experiment_keys import EXPERIMENT_KEYS
 from rlrun.experiment.findings import Invalid, located
 from rlrun.experiment.layering import merged
 from rlrun.experiment.overrides import Override, overridden
 from rlrun.experiment.points import Point, PointReader
 from rlrun.experiment.ranking import settle_metric, settle_scheduler
-from rlrun.experiment.records import Experiment, repeat_seed
+from rlrun.experiment.records import Experiment, Scheduler, repeat_seed
 from rlrun.experiment.schedulers import Mutations, read_mutations, read_schedule, read_scheduler
 from rlrun.experiment.search import GRID, is_search
 from rlrun.experiment.settings import Settings
@@ -20,29 +20,37 @@ from rlrun.experiment.writing import written_experiment
 
 
 class Assembly:
-    """Reads the experiment on construction; `is_sound` says whether there is anything to take."""
+    """Checks the options and the size of the sweep on construction, and each trial in `expand`."""
 
     def __init__(self, typed: Block, overrides: list[Override], reader: PointReader, room: Room) -> None:
         self._reader, self._findings = reader, reader.findings
         errors = self._findings.errors_met
         tree = overridden(typed, overrides, self._findings)
-        self.options = options = Settings(EXPERIMENT_KEYS, None, self._findings)
-        options.read(tree.without(*(key for key in tree if key not in EXPERIMENT_KEYS.rules)))
+        self.options = Settings(EXPERIMENT_KEYS, None, self._findings)
+        self.options.read(tree.without(*(key for key in tree if key not in EXPERIMENT_KEYS.rules)))
         self._check_options()
-        scheduler = self._typed_scheduler()
-        mutations = self._mutations(scheduler, tree)
+        self._scheduler_keys = self._typed_scheduler()
+        self._mutations = self._read_mutations(self._scheduler_keys, tree)
         self._schedule = self._read_schedule(tree)
-        self._members = self._expand(typed, overrides, mutations, room)
-        self._scheduler = None
-        self._places: dict[str, Source] = dict(options.sources)
+        self._sweep = self._sized_sweep(typed, overrides, room)
+        self._members: list[Member] = []
+        self._scheduler: Scheduler | None = None
+        self.is_sound = self._findings.errors_met == errors
+
+    def expand(self) -> None:
+        errors, options = self._findings.errors_met, self.options
+        self._members = self._sweep.members(self._mutations)
+        if self._mutations:
+            self._members = [member._replace(repeat=index) for index, member in enumerate(self._members)]
         if points := [member.point for member in self._members]:
             self._metric = settle_metric(options, points)
             self._settle_seeds()
             self._check_cap(points)
-            if scheduler:
-                self._scheduler = settle_scheduler(scheduler, options.sources["scheduler"], mutations, points)
-                self._places |= {f"scheduler.{name}": place for name, place in scheduler.sources.items()}
-        self.is_sound = self._findings.errors_met == errors and bool(self._members)
+            if keys := self._scheduler_keys:
+                self._scheduler = settle_scheduler(
+                    keys, options.sources["scheduler"], self._mutations, points
+                )
+        self.is_sound &= self._findings.errors_met == errors and bool(points)
 
     def experiment(self, stem: str) -> Experiment:
         """Its trials' ids are the stem and a number."""
@@ -54,6 +62,7 @@ class Assembly:
             self._trial(f"{stem}-{index:0{digits}}", name, member, seed)
             for index, (member, seed) in enumerate(pairs)
         )
+        scheduling = self._scheduler_keys.sources if self._scheduler_keys else {}
         return Experiment(
             name=name,
             trials=trials,
@@ -69,7 +78,7 @@ class Assembly:
                 tuple(trial.id for trial in trials[i :: len(seeds)]) for i in range(len(seeds))
             ),
             schedule=tuple(self._schedule),
-            places=self._places,
+            places=self.options.sources | {f"scheduler.{key}": place for key, place in scheduling.items()},
         )
 
     def written(self) -> dict[str, Any]:
@@ -87,21 +96,17 @@ class Assembly:
             written["drawn_seed"] = values["drawn_seed"]
         return written
 
-    def _expand(
-        self, typed: Block, overrides: list[Override], mutations: Mutations, room: Room
-    ) -> list[Member]:
-        entries = []
+    def _sized_sweep(self, typed: Block, overrides: list[Override], room: Room) -> Sweep:
         changes = [change for change in overrides if change.path[0] not in EXPERIMENT_KEYS.rules]
-        base = typed.without(*EXPERIMENT_KEYS.rules)
-        for entry in self.options.values.get("trials") or [Block()]:
+        base, entries = typed.without(*EXPERIMENT_KEYS.rules), []
+        listed = self.options.values.get("trials") or [Block()]
+        room.take(len(listed), base, self._reader.experiment)
+        for entry in listed:
             tree = overridden(merged(base, entry.without("params", "repeat")), changes, self._findings)
             entries.append((self._without_seed_grid(tree), entry))
         sweep = Sweep(entries, self.options, self._reader)
         sweep.reserve(room, len(self.options.values.get("seeds") or [None]))
-        members = sweep.members(mutations)
-        if mutations:
-            members = [member._replace(repeat=index) for index, member in enumerate(members)]
-        return members
+        return sweep
 
     def _trial(self, trial_id: str, experiment: str, member: Member, listed_seed: int | None) -> Trial:
         fields = member.point.fields
@@ -157,7 +162,7 @@ class Assembly:
                 self.options.put(name, *taken)
         return scheduler
 
-    def _mutations(self, scheduler: Settings | None, tree: Block) -> Mutations:
+    def _read_mutations(self, scheduler: Settings | None, tree: Block) -> Mutations:
         block = scheduler.values.get("hyperparam_mutations") if scheduler else None
         run = self._sole_run(tree, "scheduler") if block else None
         return read_mutations(block, run, self._findings) if block and run else {}

@@ -95,7 +95,13 @@ LEARNING: Table = [
         Combined(schedule_of(NON_NEGATIVE), "`entropy_coeff`, over which it wins", PPO + VTRACE),
     ),
     ("grad_norm_clipping", Renamed("grad_clip")),
-    ("target_update_frequency", Renamed("target_network_update_freq", on=APPO)),
+    (
+        "target_update_frequency",
+        replaced("today's `target_network_update_freq` counts whole passes of the circular buffer", APPO),
+    ),
+    ("_minibatch_size", Renamed("minibatch_size", on=VTRACE)),
+    ("replay_buffer_size", dropped("batches are drawn from the whole data set", OFFLINE)),
+    ("after_train_step on_postprocess_traj", refused(f"{_GONE} this hook; use a callback or a connector")),
     ("optimization", Section("optimization", _SOFT)),
     ("optimization.actor_learning_rate", Renamed("actor_lr", on=_SOFT)),
     ("optimization.critic_learning_rate", Renamed("critic_lr", on=_SOFT)),
@@ -144,7 +150,8 @@ LEARNING: Table = [
         "eager no_eager_on_workers enable_connectors _enable_rl_module_api _enable_learner_api"
         " _enable_new_api_stack uses_new_env_runners _use_trajectory_view_api _disable_execution_plan_api"
         " use_exec_api auto_wrap_old_gym_envs always_attach_evaluation_results enable_async_evaluation"
-        " logger_config logger_creator",
+        " logger_config logger_creator _run_training_always_in_thread"
+        " _evaluation_parallel_to_training_wo_thread",
         dropped("it switched between parts of RLlib that are gone"),
     ),
 ]

@@ -81,6 +81,10 @@ BLOCK = _as_typed("a mapping", dict)
 POLICY_NAME = then(TEXT, _policy_name)
 _POLICY_NAMES = list_of(POLICY_NAME, "a list of names", single=True)
 _N_STEP = either(SIZE, then(list_of(SIZE, "a pair [low, high]"), _ordered_pair))
+_FILTER = then(
+    one_of("NoFilter", "MeanStdFilter", "ConcurrentMeanStdFilter"),
+    lambda name: name.removeprefix("Concurrent"),
+)
 _CODE = optional(IMPORT_PATH)
 _SOFT = SAC + CQL
 WITH_LR = PPO + VTRACE + DQN + CLONING
@@ -102,7 +106,7 @@ SAMPLING: Table = [
         "clip_rewards",
         Applied(either(POSITIVE, FLAG, NULL), "A bound, or true for the sign; null means true on Atari."),
     ),
-    ("observation_filter", Applied(one_of("NoFilter", "MeanStdFilter"), "Normalises observations.")),
+    ("observation_filter", Applied(_FILTER, "Normalises observations.")),
     ("action_mask_key", Applied(TEXT, "The key of the action mask in a Dict observation.")),
     ("min_sample_timesteps_per_iteration", Applied(then(optional(COUNT), lambda n: n or 0), "In env steps.")),
     ("min_train_timesteps_per_iteration", Applied(then(optional(COUNT), lambda n: n or 0), "In samples.")),

@@ -56,7 +56,11 @@ CHANGED: dict[str, dict[str, tuple[Any, Any]]] = {
     "R2D2": {**_DQN_CLASSIC, "batch_mode": ("complete_episodes", "truncate_episodes")},
     "SAC": _SAC_CLASSIC,
     "CQL": _SOFT_CLASSIC,
-    "APPO": {"use_circular_buffer": (False, True), "model_config.vf_share_layers": (True, False)},
+    "APPO": {
+        "use_circular_buffer": (False, True),
+        "target_network_update_freq": (0, 2),
+        "model_config.vf_share_layers": (True, False),
+    },
 }
 """Defaults that bear on learning: those of RLlib's old API stack, and today's."""
 CHANGED_SINCE_EARLY: dict[str, dict[str, tuple[Any, Any]]] = {

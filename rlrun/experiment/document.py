@@ -17,6 +17,14 @@ _STANDARD_TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = ("str", "int", "float", "bool", "null", "map", "seq", "python/tuple")
 _STRAY_COMMA = re.compile(r"[^\s,]+ *,")
 _MERGE_KEY = "<<"
+_NO_BREAK_SPACE = (
+    "This line has a no-break space, as text from a web page does. Replace it with an ordinary one."
+)
+_USUAL_CAUSES = {
+    r" *\t\s*[^\s#]": "This line is indented with a tab. YAML allows only spaces.",
+    r"[^#]*\N{NO-BREAK SPACE}": _NO_BREAK_SPACE,
+    r"```": "This line is a Markdown fence, and no YAML. Remove it, and the one that closes it.",
+}
 
 
 def read_file(path: Path, findings: Findings, *, layer: int = 0, named_at: Place | None = None) -> Any:
@@ -83,9 +91,10 @@ class _Reader:
             return self.fatal("limit", TOO_DEEP, line)
         lines = re.split(r"\r\n?|\n", self.text)
         typed = lines[min(line, len(lines) - 1)]
-        indent = typed[: len(typed) - len(typed.lstrip())]
-        if "\t" in indent:
-            return self.fatal("syntax", "This line is indented with a tab. YAML allows only spaces.", line)
+        for pattern, message in _USUAL_CAUSES.items():
+            for near in range(max(line - 1, 0), min(line + 1, len(lines))):
+                if re.match(pattern, lines[near]):
+                    return self.fatal("syntax", message, near)
         start = error.context_mark.line if error.context_mark else line
         since = f" that starts on line {start + 1}" if self.numbered and start != line else ""
         context = f" ({error.context}{since})" if error.context else ""
@@ -116,7 +125,7 @@ class _Reader:
             self._count(size, depth + height, line)
             return value
         values_before, deepest_before, self.deepest = self.values, self.deepest, depth
-        self._count(1, depth, line)
+        self._count(1 + len(getattr(event, "value", "")) // limits.CHARACTERS_IN_A_VALUE, depth, line)
         tag = event.tag and event.tag.removeprefix(_STANDARD_TAG)
         if tag and tag not in _PLAIN_TAGS:
             message = f"The tag {shown(tag)} is not read. Write plain values, and name code by import path."
@@ -152,6 +161,7 @@ class _Reader:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.fatal("syntax", "A key must be a name. Is this a template left unfilled?", line)
             key = self._key(event)
+            self._count(len(event.value) // limits.CHARACTERS_IN_A_VALUE, depth, line)
             first = next(self.events)
             value, source = self._node(first, depth, key), self._source(key, line)
             if key == _MERGE_KEY:
@@ -174,8 +184,7 @@ class _Reader:
         """Keys are text, but for whole numbers, which envs may expect."""
         key = event.value if event.style else event.value.strip()
         if event.value[:1] == "\N{NO-BREAK SPACE}":
-            message = "This line is indented with no-break spaces. Replace them with ordinary ones."
-            raise self.fatal("syntax", message, event.start_mark.line)
+            raise self.fatal("syntax", _NO_BREAK_SPACE, event.start_mark.line)
         number = None if event.style else read_scalar(key)
         return number if type(number) is int and str(number) == key else key
 

@@ -73,5 +73,7 @@ def _registered_id(settings: Settings, name: str) -> str:
         settings.say_of("env", "info", "translated", f"is read as its newest version, {versions[-1]}.")
         return versions[-1]
     near = suggestion(name, (*GYMNASIUM_ENVS, *ATARI_IDS), closeness=0.8)
+    if name in EXAMPLE_ENVS:
+        near = f" RLlib's example of this name is {EXAMPLE_ENVS[name]}:{name}."
     fix = "If your own code registers it, name that module in `imports:` or with --import."
     raise Invalid(f"is no env that Gymnasium or ale-py registers.{near}\n{fix}", "missing-env")

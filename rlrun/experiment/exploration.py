@@ -8,11 +8,19 @@ from rlrun.experiment.blocks import Block, Source
 from rlrun.experiment.rules import Applied, Table, Vocabulary, replaced
 from rlrun.experiment.settings import Settings
 
+
+def _endpoints(schedule: dict[str, Any]) -> Any:
+    """Those of a PiecewiseSchedule."""
+    return _PAIRS.convert(schedule.get("endpoints"))
+
+
+_PAIRS = checks.scheduled(checks.FRACTION)
+_SCHEDULE = checks.either(checks.NULL, _PAIRS, checks.then(checks.MAPPING, _endpoints))
 EXPLORATION: Table = [
     ("type", Applied(checks.TEXT, "")),
     ("initial_epsilon final_epsilon", Applied(checks.FRACTION, "", DQN)),
     ("epsilon_timesteps warmup_timesteps", Applied(checks.COUNT, "", DQN)),
-    ("epsilon_schedule", Applied(checks.optional(checks.scheduled(checks.FRACTION)), "", DQN)),
+    ("epsilon_schedule", Applied(_SCHEDULE, "", DQN)),
     ("temperature", Applied(checks.POSITIVE, "", DQN)),
     ("random_timesteps", replaced("the policy acts from the first step")),
 ]

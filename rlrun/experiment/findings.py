@@ -1,6 +1,7 @@
 """Collects notices, so that all errors come in one go and a sweep says each thing once."""
 
 import json
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -87,5 +88,6 @@ def suggestion(name: Any, known: Iterable[str], closeness: float = 0.6) -> str:
     from difflib import get_close_matches
 
     by_lower = {option.lower(): option for option in known}
-    near = get_close_matches(str(name)[:_LONGEST_VALUE].lower(), by_lower, n=1, cutoff=closeness)
+    typed = unicodedata.normalize("NFKC", str(name)[:_LONGEST_VALUE]).lower()
+    near = get_close_matches(typed, by_lower, n=1, cutoff=closeness)
     return f" Did you mean {by_lower[near[0]]}?" if near else ""

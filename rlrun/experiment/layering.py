@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.experiment import limits
+from rlrun.experiment.algorithms import is_import_path
 from rlrun.experiment.blocks import Block, Source
 from rlrun.experiment.document import read_file
 from rlrun.experiment.experiment_keys import TOP_LEVEL_NAMES
@@ -112,4 +113,4 @@ def _can_stand_alone(tree: Any) -> bool:
         return isinstance(tree, Block) and "extends" in tree
     config = tree.get("config")
     has_env = "env" in tree or "extends" in tree or (isinstance(config, dict) and "env" in config)
-    return has_env or any(mark in str(tree["run"]) for mark in ".:")
+    return has_env or is_import_path(str(tree["run"]))

@@ -3,6 +3,8 @@
 FILE_BYTES = 1_000_000
 VALUES = 100_000
 """In one file, with its aliases expanded."""
+CHARACTERS_IN_A_VALUE = 20
+"""Longer text counts as several values."""
 NESTING = 40
 EXTENDS = 20
 """Files in one chain of `extends`."""

@@ -44,12 +44,14 @@ def load_experiments(
         start = Source(key=_inline_name(inline or {}))
         trees = files.split(as_blocks(inline, start), start, Path(), (Path("<inline>"),))
     folders = [str(Path.cwd())] * (file is None) + files.folders if search_path is None else search_path
-    locator, room, modules = Locator(map(str, folders), findings), Room(), _modules(imports)
+    locator, room, modules = Locator(map(str, folders), findings), Room(findings), _modules(imports)
     changes, assemblies = read_overrides(overrides, trees, findings), {}
     for name, (tree, start) in _chosen(trees, only).items():
         reader = PointReader(experiment=start, imports=modules, locator=locator, findings=findings)
         own = [change for change in changes if change.experiment in (None, name)]
         assemblies[name] = Assembly(tree, own, reader, room)
+    for assembly in assemblies.values():
+        assembly.expand()
     storage_path = _storage_path(list(assemblies.values()))
     try:
         notices = findings.finish()

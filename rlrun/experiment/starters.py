@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rlrun.experiment.algorithms import DQN, OFFLINE, SAC
+from rlrun.experiment.algorithms import DQN, OFFLINE, SAC, is_import_path
 from rlrun.experiment.installed import ATARI_IDS, GYMNASIUM_ENVS
 from rlrun.experiment.trial import Trial
 from rlrun.experiment.writing import as_yaml
@@ -108,7 +108,7 @@ _COMMENTS = {
 
 def check_has_starter(run: str) -> None:
     """A name that is no algorithm at all is left for the reading of the settings to refuse."""
-    if run.upper() in (*OFFLINE, "DREAMERV3") or "." in run or ":" in run:
+    if run.upper() in (*OFFLINE, "DREAMERV3") or is_import_path(run):
         raise UserError(f"There are starter files for {', '.join(STARTERS)}, but none for {run}.")
 
 

@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rlrun.experiment import checks, limits
-from rlrun.experiment.blocks import Block, plain
+from rlrun.experiment.blocks import Block, Source, plain
+from rlrun.experiment.findings import Findings
 from rlrun.experiment.points import Point, PointReader, value_at
 from rlrun.experiment.schedulers import Mutations, canonical_name
 from rlrun.experiment.search import Axis, GridPoint, count_points, draw, find_axes, grid_points, item_at
 from rlrun.experiment.settings import Settings
+
+_MOST_FAILURES = 50
+"""A mistake that all trials share is not worth finding in thousands."""
 
 
 class Member(NamedTuple):
@@ -30,12 +33,24 @@ class _Start(NamedTuple):
     repeat: int
 
 
-@dataclass
 class Room:
-    """What the limits leave for the experiments of a file that are still to be read."""
+    """What the limits leave for the rest of a file. A sweep past them is refused before any is expanded."""
 
-    trials: int = limits.TRIALS
-    values: int = limits.TRIAL_VALUES
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._trials, self._values = limits.TRIALS, limits.TRIAL_VALUES
+
+    def take(self, trials: int, tree: Block, source: Source) -> None:
+        """For so many trials, each the size of this tree."""
+        self._trials -= trials
+        if self._trials < 0:
+            total = f"{limits.TRIALS - self._trials:,} or more" if trials < 1e18 else "far more"
+            message = f"A file may have up to {limits.TRIALS:,} trials, and this one has {total}."
+            raise self._findings.fatal("limit", message, source)
+        self._values -= trials and trials * _size(tree)
+        if self._values < 0:
+            message = f"All trials together may hold up to {limits.TRIAL_VALUES:,} values; these hold more."
+            raise self._findings.fatal("limit", message, source)
 
 
 class Sweep:
@@ -45,24 +60,14 @@ class Sweep:
         self._samples = options.values.get("num_samples", 1)
         self._seed = options.values.get("search_seed", 0)
         self._starts = [self._start(tree, entry, options) for tree, entry in entries]
+        self._failures = 0
 
     def reserve(self, room: Room, seeds: int) -> None:
-        """Refuses a sweep past the limits before any of it is expanded."""
-        counts = [count_points(start.axes) * self._samples * seeds for start in self._starts]
-        room.trials -= sum(counts)
-        if room.trials < 0:
-            total = f"{sum(counts):,}" if sum(counts) < 1e18 else "far more"
-            message = (
-                f"A file may have up to {limits.TRIALS:,} trials, and this experiment alone has {total}."
+        """Room for the first trial of each entry has been taken."""
+        for start in self._starts:
+            room.take(
+                count_points(start.axes) * self._samples * seeds - 1, start.tree, self._reader.experiment
             )
-            raise self._findings.fatal("limit", message, self._reader.experiment)
-        for count, start in zip(counts, self._starts, strict=True):
-            room.values -= count * _size(start.tree)
-            if room.values < 0:
-                message = (
-                    f"All trials together may hold up to {limits.TRIAL_VALUES:,} values; these hold more."
-                )
-                raise self._findings.fatal("limit", message, self._reader.experiment)
 
     def members(self, mutations: Mutations) -> list[Member]:
         """In order of sample, then of grid point. A mutated key that config lacks is drawn from its range."""
@@ -110,13 +115,13 @@ class Sweep:
         )
         source = next((axis.source for axis in differing + start.axes), self._reader.experiment)
         self._findings.add("info", "identical", f"{message} Each runs once.", source)
+        grids = {axis.name for start in self._starts for axis in start.axes if axis.range is None}
+        idle = {name for name in grids if all(m.params.get(name) == first.params.get(name) for m in members)}
         for start in self._starts:
-            for axis in [axis for axis in start.axes if axis.range is None]:
-                values = [member.params.get(axis.name) for member in members]
-                if all(value == values[0] for value in values):
-                    start.axes.remove(axis)
-                    for member in members:
-                        member.params.pop(axis.name, None)
+            start.axes[:] = [axis for axis in start.axes if axis.name not in idle]
+        for member in members:
+            for name in idle:
+                member.params.pop(name, None)
 
     def _member(
         self,
@@ -125,6 +130,8 @@ class Sweep:
         mutations: Mutations,
         *stream: int,
     ) -> Member | None:
+        if self._failures >= _MOST_FAILURES:
+            return None
         tree = grid_point.drawn(self._seed, *stream)
         fallbacks = {
             name: (draw(values, name, self._seed, *stream), source)
@@ -132,6 +139,7 @@ class Sweep:
         }
         point = self._reader.read(tree, fallbacks)
         if point is None:
+            self._failures += 1
             return None
         params = dict(_params(start, tree, point))
         if mutations:
@@ -159,6 +167,8 @@ def _params(start: _Start, tree: Block, point: Point) -> Iterator[tuple[str, Any
 
 
 def _size(value: Any) -> int:
+    if isinstance(value, str):
+        return 1 + len(value) // limits.CHARACTERS_IN_A_VALUE
     if isinstance(value, dict) and isinstance(options := value.get("grid_search"), list):
         return max(map(_size, options), default=1)
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()

@@ -37,6 +37,16 @@ TWINS = [
         {"evaluation_duration": 3, "evaluation_num_env_runners": 1},
     ),
     ("PPO", {"recreate_failed_workers": False}, {"max_num_env_runner_restarts": 0}),
+    ("PPO", {"observation_filter": "ConcurrentMeanStdFilter"}, {"observation_filter": "MeanStdFilter"}),
+    (
+        "DQN",
+        {
+            "exploration_config": {
+                "epsilon_schedule": {"type": "PiecewiseSchedule", "endpoints": [[0, 1], [5, 0]]}
+            }
+        },
+        {"epsilon": [[0, 1], [5, 0]]},
+    ),
     ("IMPALA", {"num_gpus": 2, "_fake_gpus": True}, {"num_gpus": 0}),
     (
         "DQN",

@@ -83,6 +83,9 @@ def test_harmless_slips_get_a_notice_with_their_line(load):
         (HEAD + "---\n" + HEAD, 3, "second document"),
         (HEAD + "config: \x00\n", 3, "control character"),
         (HEAD.encode() + b"# caf\xe9\n", 3, "UTF-8"),
+        ("run:\u00a0PPO\nenv: CartPole-v1\n", 1, "no-break"),
+        ("```yaml\n" + HEAD + "```\n", 1, "Markdown fence"),
+        ("run: PPO.\nenv: CartPole-v1\n", 1, "Did you mean PPO?"),
         ("", 1, "empty"),
         ("- a\n- b\n", 1, "no mapping"),
     ],
@@ -121,12 +124,17 @@ def _deep_aliases():
 PAST_A_LIMIT = {
     "size": HEAD + "#" * limits.FILE_BYTES,
     "aliases": _laughs(),
+    "aliases of long text": f"a: &a {'x' * 100_000}\nb: [{', '.join(['*a'] * 1000)}]",
     "nesting": "a: " + "[" * 100_000,
     "nesting through aliases": _deep_aliases(),
     "grid": HEAD
     + "config:\n  env_config:\n"
     + "".join(f"    k{i}: {{grid_search: [1, 2]}}\n" for i in range(200)),
     "samples times seeds": HEAD + "num_samples: 6000\nseeds: [0, 1]\n",
+    "several experiments": "".join(
+        f"e{i}: {{run: PPO, env: CartPole-v1, num_samples: 999}}\n" for i in range(11)
+    ),
+    "listed trials": HEAD + f"trials: {[{}] * 5000}\nconfig:\n  env_config: {{map: {[0] * 2000}}}\n",
     "values": HEAD + f"num_samples: 5000\nconfig:\n  env_config: {{map: {[0] * 2000}}}\n",
 }
 
