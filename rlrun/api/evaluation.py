@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from rlrun.evaluation.comparison import Comparison
 from rlrun.evaluation.request import DEFAULT_EPISODES, Request
 from rlrun.evaluation.results import Evaluation, Progress
-from rlrun.evaluation.subjects import Subject, find_subjects
+from rlrun.evaluation.subjects import Subject, find_subjects, is_foreign
 from rlrun.experiment.cases import cases_from, read_cases
 from rlrun.notices import Notice, UserError
 
@@ -67,7 +67,7 @@ def evaluate(
         render=render,
     )
     notices: list[Notice] = []
-    subjects = find_subjects(
+    subjects = _find(
         checkpoint, trial=trial, best=best, env=env, imports=imports, overrides=overrides, notices=notices
     )
     for subject in subjects if run else ():
@@ -114,7 +114,7 @@ def compare(
     notices: list[Notice] = []
     sides = []
     for path, trial, option in ((a, trial_a, "--trial-a"), (b, trial_b, "--trial-b")):
-        side = find_subjects(
+        side = _find(
             path, trial=trial, best=best, env=env, imports=imports, overrides=overrides, notices=notices
         )
         if (groups := len({subject.group_key for subject in side})) > 1:
@@ -129,6 +129,12 @@ def compare(
     if evaluation.partial:
         raise EvaluationInterrupted(comparison)
     return comparison
+
+
+def _find(checkpoint: str | Path, **options: Any) -> list[Subject]:
+    if is_foreign(Path(checkpoint).expanduser()):
+        _import_networks()
+    return find_subjects(checkpoint, **options)
 
 
 def _request(episodes: int | None, cases: Cases | None, **options: Any) -> Request:

@@ -235,8 +235,9 @@ def _mode_of(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
     mode = inner.autoreset_mode
     if isinstance(inner, AsyncVectorEnv) and not inner.shared_memory and mode is AutoresetMode.NEXT_STEP:
         raise UserError(
-            "Without shared memory, Gymnasium's AsyncVectorEnv resets an ended sub-env again after `reset`, and "
-            'so drops its seed and its case.\nBuild it with shared_memory=True, or with autoreset_mode="SameStep".'
+            "Without shared memory, Gymnasium's AsyncVectorEnv resets an ended sub-env again after `reset`, "
+            "and so drops its seed and its case.\n"
+            'Build it with shared_memory=True, or with autoreset_mode="SameStep".'
         )
     return AutoresetMode(mode)
 

@@ -59,7 +59,8 @@ class Playing:
             stack.enter_context(closing(others))
             try:
                 with closing(player):
-                    for self._current, subject in enumerate(self._subjects):
+                    for index, subject in enumerate(self._subjects):
+                        self._current = index
                         self._play(subject, player, others)
             except KeyboardInterrupt:
                 self._book(player.news())
@@ -179,7 +180,7 @@ def _findings(envs: SubEnvs, request: Request) -> list[Notice]:
     if not envs.draws_globally or len(envs.instances) == 1:
         return []
     message = (
-        "The env's step draws from random, np.random or torch, which its sub-envs share, so the result depends "
-        "on --num-envs.\nLeave that option out, or draw from self.np_random."
+        "The env's step draws from random, np.random or torch, which its sub-envs share, so the result "
+        "depends on --num-envs.\nLeave that option out, or draw from self.np_random."
     )
     return [Notice(level="warning", code="global-random", message=message)]

@@ -247,7 +247,7 @@ def _means_by(shares: Sequence[tuple[str, str | None, float]], key: Callable[[An
 
 
 def _success_rate(episodes: Sequence[EpisodeResult]) -> float | None:
-    """Many envs report `is_success` only when they succeed, so where any episode has it, silence is failure."""
+    """Many envs report `is_success` only on success, so where any episode has it, silence is failure."""
     if all(episode.success is None for episode in episodes):
         return None
     return fmean(bool(episode.success) for episode in episodes)

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlrun.evaluation.loop import for_evaluation
+from rlrun.evaluation.rllib_checkpoint import is_rllib_checkpoint, open_rllib_checkpoint
 from rlrun.experiment.trial import Trial, with_value
 from rlrun.experiment.values import read_value
 from rlrun.notices import Notice, UserError
 from rlrun.runs.checkpoint_store import read_values
-from rlrun.runs.checkpoints import StoredCheckpoint, find_checkpoints
+from rlrun.runs.checkpoints import StoredCheckpoint, find_checkpoints, is_rlrun_folder
 
 if TYPE_CHECKING:
     from rlrun.envs.interface import EnvShape
@@ -69,17 +70,27 @@ def find_subjects(
     if not path.exists():
         raise UserError(f"There is no folder {path}.")
     found: Sequence[Any]
-    found = find_checkpoints(path, trial=trial, best=best, notices=notices)
-    for one in found:
-        _check_has_policy(one)
+    if not is_foreign(path):
+        found = find_checkpoints(path, trial=trial, best=best, notices=notices)
+        for one in found:
+            _check_has_policy(one)
+    elif best:
+        raise UserError(f"--best needs a run of rlrun, and {path} is from plain RLlib. Name a checkpoint.")
+    else:
+        found = open_rllib_checkpoint(path, env=env, imports=imports, trial=trial)
     return [
         Subject(
             checkpoint=one,
             trial=_changed(one.trial, env, imports, changes),
-            group=getattr(one, "group", one.trial.params),
+            group=one.group,
         )
         for one in found
     ]
+
+
+def is_foreign(path: Path) -> bool:
+    """Whether plain RLlib or Tune wrote this."""
+    return not is_rlrun_folder(path) and is_rllib_checkpoint(path)
 
 
 def _check_has_policy(checkpoint: StoredCheckpoint) -> None:

@@ -99,7 +99,7 @@ class _Camera:
         if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.dtype != np.uint8:
             found = f"{frame.dtype} of shape {frame.shape}" if frame.ndim else type(frame.item()).__name__
             raise UserError(
-                f"--video needs the env's render() to return RGB pixels, as uint8 of shape (height, width, 3), "
+                "--video needs the env's render() to return RGB pixels, uint8 of shape (height, width, 3), "
                 f'when it is built with render_mode="rgb_array". It returned {found}.'
             )
         return frame[..., :3]

@@ -1,5 +1,6 @@
 """Builds each algorithm's RLModule. RLlib's own are extended only to obey action masks."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,9 @@ FORBIDDEN_MARGIN = 60.0
 """How far below the best allowed action a forbidden one is put: never drawn, yet with a finite logarithm."""
 
 Batch = dict[str, Any]
+
+# Every RLModule sets off this warning by itself, however it is built.
+logging.getLogger("ray._common.deprecation").addFilter(lambda line: "RLModuleConfig" not in line.getMessage())
 
 
 def masked(module: Any, batch: Batch, outputs: Batch, key: str, observation: str = "obs") -> Batch:
