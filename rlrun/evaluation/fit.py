@@ -26,8 +26,12 @@ def check_fit(policies: PolicySet, shape: EnvShape) -> None:
             policy = policies.policies.get(name)
             if policy is None:
                 raise UserError(f"{trial.id} has no policy {name}, which is to play {agent!r}.\n{_ADVICE}")
-            if _layout(observation_space) != _layout(policy.observation_space):
-                kind, given, learned = "observation", observation_space, policy.observation_space
+            expected = policy.observation_space
+            if trial.config["env_to_module_connector"]:
+                # The policy's space is what the connectors made of the env's.
+                expected = policies.shape.spaces.get(agent, (expected,))[0]
+            if layout(observation_space) != layout(expected):
+                kind, given, learned = "observation", observation_space, expected
             elif action_space != policy.action_space:
                 kind, given, learned = "action", action_space, policy.action_space
             else:
@@ -39,7 +43,7 @@ def check_fit(policies: PolicySet, shape: EnvShape) -> None:
             )
 
 
-def _layout(space: spaces.Space[Any]) -> list[Any]:
+def layout(space: spaces.Space[Any]) -> list[Any]:
     return [
         (path, (leaf.shape, leaf.dtype == "uint8") if isinstance(leaf, spaces.Box) else (leaf,))
         for path, leaf in leaves(space)

@@ -4,11 +4,11 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
-from gymnasium import spaces
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.rllib.utils.spaces.space_utils import unbatch
 
 from rlrun.envs.interface import SOLE_AGENT, EnvShape, Start, SubEnvs, Turn
+from rlrun.evaluation.fit import layout
 from rlrun.evaluation.rllib_checkpoint_files import Saved
 from rlrun.notices import UserError
 from rlrun.policy.connector_state import Frozen
@@ -103,18 +103,11 @@ def _check_spaces(saved: Saved, shape: EnvShape) -> None:
         for side, given, stored in zip(("observation", "action"), pair, trained_on, strict=True):
             expected = stored.spaces.get(agent) if shape.multi_agent else stored
             # Actions are scaled to the stored bounds, so those must agree too.
-            if expected != given if side == "action" else _outline(expected) != _outline(given):
+            if expected != given and (
+                side == "action" or expected is None or layout(expected) != layout(given)
+            ):
                 whose = f" of {agent!r}" if shape.multi_agent else ""
                 raise UserError(
                     f"The env's {side} space{whose} is {given}, but {saved.path} was trained on {expected}.\n"
                     "Name the env as it was trained on, with its wrappers, in --env."
                 )
-
-
-def _outline(space: Any) -> Any:
-    """A space without the bounds and types of its Boxes, which networks do not look at."""
-    if isinstance(space, spaces.Dict):
-        return {key: _outline(part) for key, part in space.spaces.items()}
-    if isinstance(space, spaces.Tuple):
-        return [_outline(part) for part in space.spaces]
-    return space.shape if isinstance(space, spaces.Box) else space

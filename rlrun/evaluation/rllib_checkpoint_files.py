@@ -15,9 +15,11 @@ from ray.rllib.utils.checkpoints import Checkpointable
 from ray.tune.registry import register_env
 
 from rlrun.notices import UserError
+from rlrun.policy.connectors import factory_arguments
 
 CONSTRUCTOR = "class_and_ctor_args.pkl"
 MODULES = "learner_group/learner/rl_module"
+TO_MODULE = "env_to_module_connector"
 
 
 class Saved:
@@ -31,7 +33,9 @@ class Saved:
             algorithm, arguments, _ = _constructor(path)
             self.algorithm = algorithm.__name__
             self.config = config = AlgorithmConfig.from_state(arguments[0])
-            self.modules = _restored(path / MODULES)
+            made_by, module_arguments, keywords = _constructor(path / MODULES)
+            self.modules = made_by(*module_arguments, **keywords)
+            _restore(self.modules, path / MODULES)
             self.to_module, self.to_env = self._pipelines()
             state = path / "env_runner/state.pkl"
             counters = pickle.loads(state.read_bytes()) if state.is_file() else {}
@@ -44,16 +48,21 @@ class Saved:
         return self._reopen, ()
 
     def _pipelines(self) -> tuple[Any, Any]:
-        if not self.config.is_online:
+        """From the config, as an Algorithm builds them: a piece's own pickle may lack its arguments."""
+        # Without a local env runner they are at the top, and an offline algorithm saves none.
+        folder = self.path if (self.path / TO_MODULE).is_dir() else self.path / "env_runner"
+        if self.config.is_online:
+            pair = _constructor(folder / TO_MODULE)[1][:2]
+        else:
             module = self.modules["default_policy"]
-            spaces = {"__env_single__": (module.observation_space, module.action_space)}
-            return (
-                self.config.build_env_to_module_connector(spaces=spaces),
-                self.config.build_module_to_env_connector(spaces=spaces),
-            )
-        # Without a local env runner they are at the top.
-        folder = self.path if (self.path / "env_to_module_connector").is_dir() else self.path / "env_runner"
-        return _restored(folder / "env_to_module_connector"), _restored(folder / "module_to_env_connector")
+            pair = (module.observation_space, module.action_space)
+        arguments = factory_arguments(*pair)
+        to_module = self.config.build_env_to_module_connector(*arguments)
+        to_env = self.config.build_module_to_env_connector(*arguments[:2])
+        if self.config.is_online:
+            _restore(to_module, folder / TO_MODULE)
+            _restore(to_env, folder / "module_to_env_connector")
+        return to_module, to_env
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -99,20 +108,17 @@ def _constructor(folder: Path) -> tuple[Any, Sequence[Any], Mapping[str, Any]]:
     return saved["class"], *saved["ctor_args_and_kwargs"]
 
 
-def _restored(folder: Path) -> Any:
-    """RLlib's `from_checkpoint` would pass over a class that it cannot import, and over a part that is missing."""
-    made_by, arguments, keywords = _constructor(folder)
-    made = made_by(*arguments, **keywords)
-    _require_parts(made, folder)
-    made.restore_from_path(str(folder), filesystem=LocalFileSystem())
-    return made
+def _restore(component: Checkpointable, folder: Path) -> None:
+    _require_parts(component, folder)
+    component.restore_from_path(str(folder), filesystem=LocalFileSystem())
 
 
 def _require_parts(component: Checkpointable, folder: Path) -> None:
+    """RLlib would pass over a missing part, and leave it with random weights or an empty filter."""
     _require(folder, f"{component.STATE_FILE_NAME}.*")
-    parts = component.get_checkpointable_components()
+    parts = [(name, part) for name, part in component.get_checkpointable_components() if part.get_state()]
     for name, part in parts:
-        if sum(name == other for other, _ in parts) > 1 and part.get_state():
+        if sum(name == other for other, _ in parts) > 1:
             raise UserError(f"{folder} had several {name} pieces, and RLlib saved the state of only one.")
         _require_parts(part, folder / name)
 

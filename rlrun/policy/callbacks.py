@@ -11,7 +11,7 @@ from gymnasium import spaces
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rlrun.envs.interface import EnvShape
+from rlrun.envs.interface import SOLE_AGENT, EnvShape
 from rlrun.experiment.config_keys import HOOKS
 from rlrun.experiment.trial import Trial
 from rlrun.import_paths import load_object
@@ -88,7 +88,7 @@ class SubEnvList(StandIn):
 
     def __init__(self, envs: Sequence[Any], shape: EnvShape) -> None:
         super().__init__(
-            "env", envs=list(envs), num_envs=len(envs), unwrapped=self, **space_attributes(shape)
+            "env", envs=list(envs), num_envs=len(envs), unwrapped=self, **space_attributes(*env_spaces(shape))
         )
 
     def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
@@ -111,14 +111,18 @@ def _holder(env: Any, name: str) -> Any:
     return env
 
 
-def space_attributes(shape: EnvShape) -> dict[str, Any]:
+def env_spaces(shape: EnvShape) -> tuple[Any, Any]:
     """RLlib gives a multi-agent env's spaces as Dicts by agent."""
-    found = {}
-    for side, name in enumerate(("observation_space", "action_space")):
-        by_agent: dict[Any, Any] = {agent: pair[side] for agent, pair in shape.spaces.items()}
-        space = spaces.Dict(by_agent) if shape.multi_agent else next(iter(by_agent.values()))
-        found[name] = found[f"single_{name}"] = space
-    return found
+    if not shape.multi_agent:
+        return shape.spaces[SOLE_AGENT]
+    by_agent: Any = shape.spaces.items()
+    seen, done = (spaces.Dict({agent: pair[side] for agent, pair in by_agent}) for side in (0, 1))
+    return seen, done
+
+
+def space_attributes(observation_space: Any, action_space: Any) -> dict[str, Any]:
+    both = {"observation_space": observation_space, "action_space": action_space}
+    return both | {f"single_{name}": space for name, space in both.items()}
 
 
 class Journal(MetricsLogger):

@@ -17,7 +17,7 @@ from rlrun.envs.interface import EnvShape
 from rlrun.experiment.trial import Trial
 from rlrun.import_paths import load_object
 from rlrun.notices import RunFailure, UserError
-from rlrun.policy.callbacks import StandIn, space_attributes
+from rlrun.policy.callbacks import StandIn, env_spaces, space_attributes
 from rlrun.policy.episodes import to_episodes, with_edits
 from rlrun.policy.policy import Policy
 from rlrun.rollout.fragment import Ending, Rows
@@ -28,9 +28,8 @@ class Connectors:
     """The user's pieces on either side of the module. RLlib's default pieces' work is `Policy`'s."""
 
     def __init__(self, trial: Trial, shape: EnvShape) -> None:
-        env = StandIn("env", **space_attributes(shape))
-        pair = (env.single_observation_space, env.single_action_space)
-        arguments = (env, {"__env__": pair, "__env_single__": pair}, torch.device("cpu"))
+        pair = env_spaces(shape)
+        arguments = factory_arguments(*pair)
         self.to_module = _pieces(trial, "env_to_module_connector", arguments, multi_agent=shape.multi_agent)
         self.to_env = _pieces(trial, "module_to_env_connector", arguments[:2], multi_agent=shape.multi_agent)
         self.pieces = [*self.to_module, *self.to_env]
@@ -92,6 +91,16 @@ class LearnerConnector:
                     name: np.concatenate([before.get(name, column[:0]), column[start:end]])[-self._lookback :]
                     for name, column in rows.columns.items()
                 }
+
+
+def factory_arguments(observation_space: Any, action_space: Any) -> tuple[Any, ...]:
+    """The env, spaces and device that RLlib gives a function that makes pieces."""
+    pair = (observation_space, action_space)
+    return (
+        StandIn("env", **space_attributes(*pair)),
+        dict.fromkeys(("__env__", "__env_single__"), pair),
+        torch.device("cpu"),
+    )
 
 
 def run(pieces: Sequence[Any], batch: dict[str, Any], **context: Any) -> dict[str, Any]:

@@ -37,7 +37,9 @@ def test_watching_changes_nothing_that_is_learned(run, env, settings, seen):
     watched = train(run, env, stop={"timesteps_total": 70}, **watchers, **settings)
     assert same_arrays(plain.checkpoint.learned.arrays, watched.checkpoint.learned.arrays)
     ended = [item for item in seen if not isinstance(item, str)]
-    assert [(episode.env_steps(), episode.get_return()) for episode in ended] == [
+    # RLlib leaves out of an episode's return what an agent was paid before its first move.
+    early_pay = 10 * (env == "Turns")
+    assert [(episode.env_steps(), episode.get_return() + early_pay) for episode in ended] == [
         (record["length"], pytest.approx(record["return"])) for record in plain.all("episodes")
     ]
 
