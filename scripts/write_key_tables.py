@@ -148,7 +148,8 @@ def removed():
 def stated_limits():
     rows = {
         "bytes in a file": limits.FILE_BYTES,
-        f"values in a file with aliases expanded, one per {limits.CHARACTERS_IN_A_VALUE} characters of text": limits.VALUES,
+        "values in a file, with aliases expanded": limits.VALUES,
+        "characters of text that count as one value": limits.CHARACTERS_IN_A_VALUE,
         "levels of nesting": limits.NESTING,
         "files in a chain of `extends`": limits.EXTENDS,
         "files reached by `extends`": limits.BASE_FILES,

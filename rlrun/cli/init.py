@@ -13,7 +13,7 @@ from rlrun.notices import UserError
 
 def init(
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="Where to write; by default ENV-ALGORITHM.yaml.")
+        str | None, typer.Argument(metavar="FILE", help="Where to write; by default ENV-ALGORITHM.yaml.")
     ] = None,
     env: Annotated[
         str, typer.Option("--env", metavar="ENV", help="A Gymnasium id or an import path.")

@@ -164,7 +164,7 @@ class _Reader:
             self._count(len(event.value) // limits.CHARACTERS_IN_A_VALUE, depth, line)
             first = next(self.events)
             value, source = self._node(first, depth, key), self._source(key, line)
-            if key == _MERGE_KEY:
+            if key == _MERGE_KEY and not event.style:
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(base, Block) for base in merged):
                     raise self.fatal("syntax", "`<<` takes a mapping, or a list of mappings.", line)

@@ -45,7 +45,7 @@ class PointReader:
         errors = self.findings.errors_met
         outer = Settings(TRIAL_KEYS, None, self.findings)
         outer.read(tree)
-        outer.refuse_unknown(lambda name: " It belongs under `config`." if name in CONFIG.rules else "")
+        outer.refuse_unknown(_misplaced)
         self._check_code(outer)
         run, removed = self._run(outer, tree)
         block = outer.values.get("config") or Block()
@@ -133,6 +133,12 @@ class PointReader:
     def _missing(self, key: str, what: str) -> None:
         message = f"The experiment {shown(self.experiment.key)} has no `{key}`. It needs {what}."
         self.findings.error("missing-key", message, self.experiment.spelt(key))
+
+
+def _misplaced(name: str) -> str:
+    if name in ("algo", "algorithm", "trainer"):
+        return " The algorithm is named by `run`."
+    return " It belongs under `config`." if name in CONFIG.rules else ""
 
 
 def _leave_frames_alone(inner: Settings) -> None:

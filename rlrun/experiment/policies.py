@@ -75,7 +75,7 @@ def _overrides(settings: Settings, by_policy: Any, source: Source | None) -> dic
         own.refuse_unknown()
         combine(own)
         for name in own.values:
-            if name not in _PER_POLICY and not name.startswith("model_config."):
+            if name not in _PER_POLICY and not name.startswith(("model_config.", "rl_module_spec.")):
                 own.say_of(name, "error", "unsupported", "cannot differ between policies. Set it for all.")
         overrides[str(policy)] = nested(own.values)
     return overrides

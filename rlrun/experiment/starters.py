@@ -33,6 +33,7 @@ _Q_LEARNING = {
     "model_config": {"fcnet_hiddens": [128, 128], "fcnet_activation": "relu"},
 }
 _SOFT = {
+    "metrics_num_episodes_for_smoothing": 20,
     "min_sample_timesteps_per_iteration": 1000,
     "num_steps_sampled_before_learning_starts": 1000,
     "train_batch_size": 256,
@@ -99,6 +100,7 @@ _COMMENTS = {
     "vf_clip_param": "high, so that large returns are still learned",
     "entropy_coeff": "raise it if the policy stops exploring too early",
     "epsilon": "the chance of a random action",
+    "metrics_num_episodes_for_smoothing": "episodes in the mean return that is shown",
     "n_step": "rewards in each target",
     "burn_in": "steps that only warm up the LSTM",
     "observation_filter": "normalises observations by their running statistics",

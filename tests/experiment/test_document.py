@@ -103,8 +103,8 @@ def test_a_file_that_cannot_be_read_is_refused(tmp_path):
 
 
 def test_env_config_reaches_the_env_as_typed(load):
-    text = "config:\n  env_config: {day: 2024-01-01, at: 1:30, code: '007', no: 1e-3, 3: None, eval: true}\n"
-    expected = {"day": "2024-01-01", "at": "1:30", "code": "007", "no": 0.001, 3: None, "eval": True}
+    text = "config:\n  env_config: {day: 2024-01-01, at: 1:30, code: '007', no: 1e-3, 3: None, '<<': 1}\n"
+    expected = {"day": "2024-01-01", "at": "1:30", "code": "007", "no": 0.001, 3: None, "<<": 1}
     assert load(HEAD + text).trials[0].config["env_config"] == expected
 
 
