@@ -111,6 +111,8 @@ class RLlibMultiAgent(Adapter):
     def shape(self) -> EnvShape:
         env = self.env
         agents = env.possible_agents or env.agents or list(env.observation_spaces or ())
+        # Older envs list them only there.
+        agents = agents or sorted(getattr(env, "_agent_ids", ()), key=str)
         if not agents:
             raise RunFailure(f"{type(env).__name__} must list its agents in `possible_agents`.")
         spaces = {agent: (env.get_observation_space(agent), env.get_action_space(agent)) for agent in agents}
@@ -118,6 +120,7 @@ class RLlibMultiAgent(Adapter):
 
     def reset(self, start: Start) -> Turn:
         observations, infos = self._reset(start)
+        self._playing = dict.fromkeys(observations)
         return _outcomes(observations, {}, {}, {}), False, infos
 
     def step(self, moves: Sequence[Move]) -> Turn:
@@ -125,13 +128,18 @@ class RLlibMultiAgent(Adapter):
             {move.agent: move.action for move in moves}
         )
         if terminateds.get("__all__") or truncateds.get("__all__"):
-            agents = self.env.possible_agents or observations
+            agents = {**self._playing, **observations}
             timed_out = bool(truncateds.get("__all__")) and not terminateds.get("__all__")
             truncateds = {agent: truncateds.get(agent) or timed_out for agent in agents}
             terminateds = {agent: terminateds.get(agent) or not truncateds[agent] for agent in agents}
         outcomes = _outcomes(observations, rewards, terminateds, truncateds)
-        over = all(seen is None or terminated or truncated for _, seen, _, terminated, truncated in outcomes)
-        return outcomes, over, infos
+        # While agents wait, the episode goes on, even through a step in which nobody acts.
+        for agent, seen, _, terminated, truncated in outcomes:
+            if terminated or truncated:
+                self._playing.pop(agent, None)
+            elif seen is not None:
+                self._playing[agent] = None
+        return outcomes, not self._playing, infos
 
 
 def _pettingzoo_spaces(env: Any) -> dict[Hashable, Any]:

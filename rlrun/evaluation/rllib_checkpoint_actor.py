@@ -48,7 +48,7 @@ class CheckpointActor:
         return {}
 
     def act(self, policy: str, lanes: Sequence[Lane], clock: int) -> tuple[Sequence[Any], Columns]:
-        """The pipelines serve all agents of an episode at once, so a later policy finds its actions chosen."""
+        """The pipelines serve all agents of an episode at once, so later policies find theirs chosen."""
         waiting = [e for e in dict.fromkeys(lane.episode for lane in lanes) if e.sub_env not in self._for_env]
         if self._explore:
             for episode in waiting:
@@ -96,7 +96,8 @@ def _check_spaces(saved: Saved, shape: EnvShape) -> None:
     if shape.multi_agent != saved.config.is_multi_agent:
         kinds = ("one agent", "several agents")
         raise UserError(
-            f"{saved.path} was trained for {kinds[not shape.multi_agent]}, but the env has {kinds[shape.multi_agent]}."
+            f"{saved.path} was trained for {kinds[not shape.multi_agent]}, "
+            f"but the env has {kinds[shape.multi_agent]}."
         )
     trained_on = (saved.to_module.input_observation_space, saved.to_module.input_action_space)
     for agent, pair in shape.spaces.items():

@@ -72,8 +72,8 @@ class Saved:
             raise
         except (ImportError, AttributeError) as error:
             raise UserError(
-                f"{self.path} needs code that cannot be imported: {error}.\nRun this in the folder that holds "
-                "that code, with the version of Ray that wrote the checkpoint."
+                f"{self.path} needs code that cannot be imported: {error}.\nRun this in the folder that "
+                "holds that code, with the version of Ray that wrote the checkpoint."
             ) from None
         except Exception as error:
             raise UserError(
@@ -84,8 +84,8 @@ class Saved:
 def _check_kind(path: Path) -> None:
     if (path / "policies").is_dir() or any(path.glob("*.tune_metadata")):
         raise UserError(
-            f"{path} is from RLlib's old API stack, whose policies rlrun cannot play. Train again with rlrun, "
-            "or load it with the Ray that wrote it."
+            f"{path} is from RLlib's old API stack, whose policies rlrun cannot play. Train again with "
+            "rlrun, or load it with the Ray that wrote it."
         )
     if not (path / "rllib_checkpoint.json").is_file() and (path / "metadata.json").is_file():
         raise UserError(
@@ -98,7 +98,8 @@ def _check_kind(path: Path) -> None:
 def _require(folder: Path, pattern: str) -> None:
     if not any(folder.glob(pattern)):
         raise UserError(
-            f"The checkpoint was only partly written or copied: {folder / pattern} is missing. Name an earlier one."
+            f"The checkpoint was only partly written or copied: {folder / pattern} is missing. "
+            "Name an earlier one."
         )
 
 

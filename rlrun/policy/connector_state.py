@@ -1,4 +1,4 @@
-"""Connector pieces' state: as plain data, merged across workers, and frozen. RLlib's private names are here."""
+"""Connectors' state: as plain data, merged across workers, and frozen. It uses RLlib's private names."""
 
 import io
 from collections import Counter
@@ -18,6 +18,7 @@ from rlrun.notices import UserError
 
 # Checkpoints hold these numbers.
 ARRAY, SCALAR, TENSOR, TUPLE, SET, COUNTER = range(6)
+CONTAINERS: dict[Any, int] = {tuple: TUPLE, set: SET, Counter: COUNTER}
 
 
 def packed_state(pieces: Sequence[Any]) -> NDArray[np.uint8]:
@@ -108,13 +109,13 @@ def _unpack(data: bytes) -> Any:
 
 
 def _extend(value: Any) -> msgpack.ExtType:
-    if code := {tuple: TUPLE, set: SET, Counter: COUNTER}.get(type(value)):
+    if code := CONTAINERS.get(type(value)):
         return msgpack.ExtType(code, _pack(dict(value) if code == COUNTER else list(value)))
     code = TENSOR if torch.is_tensor(value) else SCALAR if isinstance(value, np.generic) else ARRAY
     if code == ARRAY and not (isinstance(value, np.ndarray) and value.dtype != object):
         raise UserError(
-            f"A connector's get_state gave a {type(value).__name__}. Checkpoints are plain data: return numbers, "
-            "text, arrays and tensors, in dicts, Counters, lists, tuples and sets."
+            f"A connector's get_state gave the type {type(value).__name__}. Checkpoints are plain data: "
+            "return numbers, text, arrays and tensors, in dicts, Counters, lists, tuples and sets."
         )
     np.save(file := io.BytesIO(), value.numpy(force=True) if code == TENSOR else value)
     return msgpack.ExtType(code, file.getvalue())
@@ -122,6 +123,6 @@ def _extend(value: Any) -> msgpack.ExtType:
 
 def _read_extension(code: int, data: bytes) -> Any:
     if code >= TUPLE:
-        return (tuple, set, Counter)[code - TUPLE](_unpack(data))
+        return list(CONTAINERS)[code - TUPLE](_unpack(data))
     array = np.load(io.BytesIO(data))
     return torch.from_numpy(array) if code == TENSOR else array[()] if code == SCALAR else array

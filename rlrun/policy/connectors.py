@@ -68,8 +68,8 @@ class LearnerConnector:
         for name, column in added.items():
             if name == "obs":
                 raise RunFailure(
-                    "A learner_connector put `obs` into the batch. The episodes that it gets already hold what "
-                    "the module saw while acting: remove that piece, or edit them with set_observations."
+                    "A learner_connector put `obs` into the batch. The episodes that it gets already hold "
+                    "what the module saw while acting: remove that piece, or use set_observations."
                 )
             if name not in rows.columns and "replay_buffer_config" in policy.config:
                 raise RunFailure(f"A learner_connector added `{name}`, for which replay has no column.")
@@ -113,7 +113,7 @@ def run(pieces: Sequence[Any], batch: dict[str, Any], **context: Any) -> dict[st
 
 
 def items_by_agent(column: Sequence[Any] | Mapping[Any, Any], agents: Sequence[Any]) -> dict[Any, Any]:
-    """One episode's items in a batch column: a list, or lists by (episode,) or by (episode, agent, module)."""
+    """One episode's items in a batch column: a list, or lists by (episode,) or (episode, agent, module)."""
     if not isinstance(column, Mapping):
         return dict(zip(agents, column, strict=True))
     return {key[1] if len(key) > 1 else agents[0]: items[-1] for key, items in column.items()}

@@ -27,7 +27,7 @@ class Layout(Protocol):
 def to_episodes(rows: Rows, policy: Layout, earlier: Mapping[int, Columns] = {}) -> list[SingleAgentEpisode]:
     """A chunk for each segment, in arrays of its own, with observations and actions as the network has them.
 
-    The chunks of one lane share an id and continue each other's time. A lane's `earlier` rows are its lookback.
+    The chunks of one lane share an id and continue each other. A lane's `earlier` rows are its lookback.
     """
     episodes, end = [], 0
     for index, segment in enumerate(rows.segments):

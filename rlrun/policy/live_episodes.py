@@ -45,7 +45,7 @@ class LiveEpisode:
         )
 
     def add(self, episode: Episode, turn: Turn) -> dict[Hashable, Lane]:
-        """Returns the lanes that got an observation. It is copied, as envs reuse arrays and connectors edit them."""
+        """Returns the lanes that got an observation. It is copied: envs reuse arrays, and pieces edit."""
         outcomes, _, info = turn
         lanes = self._open | episode.lanes
         if self._multi_agent:

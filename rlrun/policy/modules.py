@@ -20,11 +20,13 @@ from ray.rllib.algorithms.sac.sac_catalog import SACCatalog
 from ray.rllib.algorithms.sac.torch.default_sac_torch_rl_module import DefaultSACTorchRLModule
 from ray.rllib.algorithms.tqc.torch.default_tqc_torch_rl_module import DefaultTQCTorchRLModule
 from ray.rllib.algorithms.tqc.tqc_catalog import TQCCatalog
+from ray.rllib.core.models.catalog import Catalog
 from ray.rllib.core.rl_module.apis import TARGET_NETWORK_ACTION_DIST_INPUTS
+from ray.rllib.core.rl_module.rl_module import RLModule
 
-from rlrun.import_paths import load_object
 from rlrun.notices import UserError
 from rlrun.policy.networks import ImageCatalog, PlainCriticCatalog
+from rlrun.policy.own_modules import Scripted, load_subclass
 
 FORBIDDEN_MARGIN = 60.0
 """How far below the best allowed action a forbidden one is put: never drawn, yet with a finite logarithm."""
@@ -173,12 +175,14 @@ def build_module(
         **{key: config[key] for key in kind.config_keys},
         **config["model_config"],
     }
-    own = {key: load_object(path, search_path) for key, path in spec.items() if path}
+    bases = {"module_class": RLModule, "catalog_class": Catalog}
+    own = {key: load_subclass(path, bases[key], search_path) for key, path in spec.items() if path}
     module_class = own.get("module_class", kind.module_class)
-    return module_class(
+    module = module_class(
         observation_space=observation_space,
         action_space=action_space,
         inference_only=False,
         model_config=model_config,
         catalog_class=own.get("catalog_class", None if "module_class" in own else kind.catalog_class),
     )
+    return module if isinstance(module, torch.nn.Module) else Scripted(module)

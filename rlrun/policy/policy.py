@@ -11,6 +11,7 @@ import tree
 from gymnasium import spaces
 from ray.rllib.algorithms.dqn.default_dqn_rl_module import DefaultDQNRLModule
 from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical, TorchSquashedGaussian
+from ray.rllib.core.rl_module.apis import QNetAPI
 
 from rlrun.experiment.trial import Trial
 from rlrun.notices import UserError
@@ -66,7 +67,9 @@ class Policy:
         self.state = Group("state_in", initial_state)
         self.recurrent = bool(self.state.names)
         self._initial_memory = (np.zeros(self.actions.size, np.float32), *tree.flatten(initial_state))
-        self._picks_by_q_value = isinstance(self.module, DefaultDQNRLModule)
+        self._picks_by_q_value = isinstance(
+            self.module, QNetAPI if trial.run in ("DQN", "R2D2") else DefaultDQNRLModule
+        )
         self._epsilon = _schedule(
             config.get("epsilon") if not config.get("exploration_temperature") else None
         )

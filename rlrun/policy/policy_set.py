@@ -79,8 +79,8 @@ class TrainingActor:
         self._user_code = policies.user_code
 
     def follow(self, envs: SubEnvs) -> Follower | None:
-        frozen = isinstance(self, EvaluationActor)
-        return self._user_code and self._user_code.actor(self, envs, explore=self._explore, frozen=frozen)
+        code, frozen = self._user_code, isinstance(self, EvaluationActor)
+        return code.actor(self, envs, explore=self._explore, frozen=frozen) if code else None
 
     def policy_for(self, agent: Hashable, episode: Episode) -> str:
         return self._mapping(agent, episode.start.id)

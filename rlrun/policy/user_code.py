@@ -105,7 +105,7 @@ class UserCode:
         )
 
     def take_in(self, fragments: Sequence[Fragment], news: Sequence[News]) -> bool:
-        """In the trial. Learner connectors edit the fragments. Returns whether workers' pieces are now behind."""
+        """In the trial. Learner connectors edit the fragments. True if workers' pieces are now behind."""
         for key, value, settings in (entry for item in news for entry in item.logged):
             self.metrics.log_value(key, value, **settings)
         for fragment in fragments:

@@ -9,6 +9,7 @@ from typing import Any
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rlrun.experiment.result_keys import COUNTERS
+from rlrun.experiment.trial import Trial
 from rlrun.notices import Notice, RunFailure
 from rlrun.policy.callbacks import Config, StandIn
 from rlrun.policy.mapping import DEFAULT_POLICY
@@ -36,9 +37,17 @@ UNDER_ENV_RUNNERS = {
 
 class AlgorithmHooks:
     def __init__(
-        self, policies: PolicySet, sampler: Sampler, examiner: Examiner | None, pace: Pace, results: Results
+        self,
+        trial: Callable[[], Trial],
+        policies: PolicySet,
+        sampler: Sampler,
+        examiner: Examiner | None,
+        pace: Pace,
+        results: Results,
     ) -> None:
+        """`trial` gives it as it stands, as PBT changes its config."""
         assert policies.user_code is not None
+        self._trial = trial
         self._code = code = policies.user_code
         self._sampler, self._pace, self._results = sampler, pace, results
         self._awaited = {key for key in policies.trial.stop if key.startswith(CUSTOM)}
@@ -46,7 +55,6 @@ class AlgorithmHooks:
         results.notices += code.callbacks.notices
         self._algorithm = StandIn(
             "algorithm",
-            config=Config(policies.trial, in_evaluation=False),
             metrics=MetricsLogger(root=True),
             get_module=lambda module_id=DEFAULT_POLICY: code.modules.get(module_id),
             env_runner_group=_runner_group(self._on_training_runners),
@@ -69,7 +77,11 @@ class AlgorithmHooks:
         if hook not in self._code.callbacks.hooks:
             return
         algorithm, iteration = self._algorithm, self._pace.counts.iterations
-        vars(algorithm).update(iteration=iteration, training_iteration=iteration)
+        vars(algorithm).update(
+            config=Config(self._trial(), in_evaluation=False),
+            iteration=iteration,
+            training_iteration=iteration,
+        )
         if hook not in ("on_checkpoint_loaded", "on_env_runners_recreated"):
             arguments["metrics_logger"] = algorithm.metrics
         self._code.callbacks(hook, algorithm=algorithm, **arguments)

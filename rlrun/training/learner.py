@@ -17,6 +17,7 @@ from ray.rllib.utils.torch_utils import clip_gradients
 
 from rlrun.experiment.trial import Trial
 from rlrun.policy.capture import Captured, Tensors
+from rlrun.policy.own_modules import edited_by_values
 from rlrun.policy.policy import Policy
 from rlrun.rollout.fragment import under
 from rlrun.rollout.lanes import Columns
@@ -40,6 +41,7 @@ class PolicyLearner:
             policy.to(self.rllib.device)
         self.steps_trained = 0
         self._clock = 0
+        self._values_edit = policy.has_own_code and trial.run == "PPO" and config["use_critic"]
         self._logged = self.rllib.metrics.values
         self._optimizers = rllib_learner.optimizers(self.rllib, policy.name)
         if not config["learner_class"]:
@@ -67,7 +69,9 @@ class PolicyLearner:
         """Without `log`, the loss's metrics may keep their earlier values, which is faster."""
         inputs = self.policy.tensors(minibatch)
         if not self._adams:
-            rllib_learner.stock_update(self.rllib, {self.policy.name: self.policy.nest(inputs)})
+            batch = self.policy.nest(inputs)
+            self._values_edit = self._values_edit and edited_by_values(self.policy.module, batch)
+            rllib_learner.stock_update(self.rllib, {self.policy.name: batch})
             return
         outputs = self.gradients(inputs, everything=log)
         gradients = [outputs.pop(f"gradient/{name}") for name in self._adams]

@@ -17,11 +17,12 @@ from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.algorithms.tqc import TQCConfig
 from ray.rllib.core.learner.learner import Learner
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
+from ray.rllib.core.rl_module.rl_module import RLModule
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
 from rlrun.experiment.trial import Trial
-from rlrun.import_paths import load_object
 from rlrun.notices import UserError
+from rlrun.policy.own_modules import load_subclass
 from rlrun.policy.policy import Policy
 
 CONFIG_CLASSES = {
@@ -111,12 +112,20 @@ def build_learner(trial: Trial, policy: Policy, *, gpu: bool) -> Any:
     config.num_learners, config.num_gpus_per_learner, config.log_gradients = 0, int(gpu), False
     config._model_config = policy.config["model_config"]
     config.build_learner_connector = lambda **_: _NoConnectors()
-    modules = MultiRLModule(rl_module_specs={})
-    modules.add_module(policy.name, policy.module)
     own_class = policy.config["learner_class"]
     learner_class = (
-        load_object(own_class, trial.search_path) if own_class else config.get_default_learner_class()
+        load_subclass(own_class, Learner, trial.search_path)
+        if own_class
+        else config.get_default_learner_class()
     )
+    needed = (RLModule, *learner_class.rl_module_required_apis()) if policy.has_own_code else ()
+    if missing := [api.__name__ for api in needed if not isinstance(policy.module, api)]:
+        raise UserError(
+            f"To be trained by {learner_class.__name__}, the module of {policy.name} must be a TorchRLModule "
+            f"with {missing[-1]}. A module that only acts must be left out of policies_to_train."
+        )
+    modules = MultiRLModule(rl_module_specs={})
+    modules.add_module(policy.name, policy.module)
     learner = learner_class(config=config, module=modules)
     learner.build()
     # IMPALA's learner starts a thread to feed. Here the trial's own thread learns while workers sample.

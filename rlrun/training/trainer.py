@@ -76,7 +76,9 @@ class Trainer:
             instances = sum(len(hand.running) for hand in self._hands) // shape.width
             self.examiner = Examiner(policies, pace, training_instances=instances, envs=self._evaluation_envs)
         if policies.user_code:
-            self.hooks = AlgorithmHooks(policies, self.sampler, self.examiner, pace, self._results)
+            self.hooks = AlgorithmHooks(
+                lambda: self.trial, policies, self.sampler, self.examiner, pace, self._results
+            )
             self.hooks.call("on_algorithm_init")
         workers_are_busy = cadence.cycle == "asynchronous" and trial.config["num_env_runners"]
         if (

@@ -11,10 +11,12 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter, PrevActionsPrevRewards
 from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule
 from ray.rllib.connectors.learner.frame_stacking import FrameStackingLearner
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.examples.connectors.classes.add_other_agents_row_index_to_xy_pos import (
     AddOtherAgentsRowIndexToXYPos,
 )
 from ray.rllib.examples.connectors.classes.count_based_curiosity import CountBasedCuriosity
+from ray.rllib.examples.envs.classes.action_mask_env import ActionMaskEnv
 from ray.tune import register_env
 
 SEEN = []
@@ -37,6 +39,33 @@ class Clock(gymnasium.Env):
     def step(self, action):
         self._shown += 1
         return self._shown, self.pay * (action + 1), self._shown.flat[0] == 6, False, {"half": 0.5}
+
+
+class Pausing(MultiAgentEnv):
+    """`a` moves, then `b`, who ends. After a step in which nobody acts, `a` moves, and `__all__` ends."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+    possible_agents = ("a", "b")
+    STEPS = (
+        ("a", {"b": 0}, {"a": 1.0}, {}, {}),
+        ("b", {}, {"a": 2.0, "b": 10.0}, {"b": True}, {}),
+        ("", {"a": 1}, {"a": 4.0}, {}, {}),
+        ("a", {}, {"a": 8.0}, {}, {"__all__": True}),
+    )
+
+    def reset(self, *, seed=None, options=None):
+        self._steps = iter(self.STEPS)
+        return {"a": 0}, {}
+
+    def step(self, actions):
+        movers, *results = next(self._steps)
+        assert list(actions) == list(movers)
+        return *results, {}
+
+
+def masked_env(config):
+    box = gymnasium.spaces.Box(-1.0, 1.0, (3,))
+    return ActionMaskEnv({"observation_space": box, "action_space": gymnasium.spaces.Discrete(20)})
 
 
 register_env("clock-by-tune", lambda config: Clock(pay=config["pay"]))
@@ -202,6 +231,10 @@ def edit_count(*, result, **kwargs):
 def wipe_rewards(*, samples, **kwargs):
     for episode in samples:
         episode.set_rewards(new_data=np.zeros(len(episode)), at_indices=slice(None))
+
+
+def copy_to_opponent(*, algorithm, **kwargs):
+    algorithm.get_module("b").set_state(algorithm.get_module("a").get_state())
 
 
 def want_more(*, algorithm, **kwargs):

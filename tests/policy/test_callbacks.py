@@ -1,5 +1,6 @@
 import pytest
 
+from rlrun.rollout.fragment import under
 from tests.envs import read_tally
 from tests.sessions import resume, same_arrays, start, train, trial_of
 
@@ -74,7 +75,8 @@ def test_a_curriculum_reaches_every_env(workers, indices, request):
         request.getfixturevalue("ray_instance")
     settings = {"num_env_runners": workers, "num_envs_per_env_runner": 2, "train_batch_size": 60}
     own = {"on_train_result": f"{OWN}:raise_pay", "module_to_env_connector": f"{OWN}:AlwaysOne"}
-    driven = train(env="ClockByGymnasium-v0", top={"imports": [OWN]}, stop={"training_iteration": 2}, evaluation_interval=2, evaluation_duration=1, **own, **settings)  # fmt: skip
+    settings |= {"evaluation_interval": 2, "evaluation_duration": 1}
+    driven = train(env=CLOCK, stop={"training_iteration": 2}, **own, **settings)
     assert [episode["return"] for episode in driven.all("episodes")] == [10.0] * 12 + [100.0] * 12
     last = driven.all("iterations")[-1]
     assert (last["custom_metrics/workers"], last["evaluation/episode_reward_mean"]) == (indices, 100.0)
@@ -84,6 +86,14 @@ def test_on_train_result_edits_the_result_and_ends_the_trial():
     driven = train(on_train_result=f"{OWN}:edit_result")
     assert [result["episode_reward_mean"] for result in driven.all("iterations")] == [-1.0, -1.0]
     assert (driven.last.stopped_by, driven.checkpoint.counts.env_steps) == ("done", 128)
+
+
+def test_a_callback_gives_an_opponent_the_learners_weights():
+    settings = {"policies": "independent", "policies_to_train": ["a"]}
+    weights = train(
+        env="Turns", on_train_result=f"{OWN}:copy_to_opponent", **settings
+    ).checkpoint.learned.arrays
+    assert same_arrays(under("a/weights/", weights), under("b/weights/", weights))
 
 
 def test_on_sample_end_edits_what_is_learned_from():

@@ -94,7 +94,8 @@ def test_the_filter_has_each_observation_once_and_the_budget_is_exact(workers, t
     if workers:
         request.getfixturevalue("ray_instance")
     settings = {"env_to_module_connector": f"{OWN}:filter_second", "num_env_runners": workers}
-    driven = train(stop={"episodes_total": 30}, env_config={"tally": tally}, evaluation_interval=1, evaluation_duration=2, **settings)  # fmt: skip
+    settings |= {"evaluation_interval": 1, "evaluation_duration": 2}
+    driven = train(stop={"episodes_total": 30}, env_config={"tally": tally}, **settings)
     assert driven.counts.env_steps == 300
     assert read_tally(tally).steps == 300 + driven.counts.evaluation_env_steps > 300
     stats, times = filter_stats(driven)[None], np.tile(np.arange(11) / 10, 30)
@@ -146,7 +147,7 @@ def test_a_joint_preprocessor_gives_each_agent_its_own_space():
 @pytest.mark.parametrize(
     ("run", "settings", "message"),
     [
-        ("PPO", {"env_to_module_connector": f"{OWN}:Unsaveable"}, "get_state gave a object"),
+        ("PPO", {"env_to_module_connector": f"{OWN}:Unsaveable"}, "get_state gave the type object"),
         ("PPO", {"env_to_module_connector": f"{OWN}:Clock"}, "must give a ConnectorV2"),
         ("PPO", {"env_to_module_connector": f"{OWN}:AddsColumn"}, "added ['step'] to the batch"),
         ("PPO", {"learner_connector": f"{OWN}:AddsObservations"}, "put `obs` into the batch"),
