@@ -10,11 +10,12 @@ cartpole-pbt:
     type: pbt
     time_attr: timesteps_total
     perturbation_interval: 3_000
+    resample_probability: 0.5
     perturbation_factors: [2.0, 0.8]
     hyperparam_mutations:
-      lr: {loguniform: [3e-5, 3e-3]}
+      lr: {loguniform: [1e-5, 3e-3]}
   config:
-    lr: {loguniform: [3e-5, 6e-5]}
+    lr: {loguniform: [1e-5, 2e-5]}
     num_env_runners: 0
     num_envs_per_env_runner: 8
     train_batch_size: 1000

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from rlrun.experiment.trial import from_json_keys, to_json_keys
 from rlrun.notices import UserError
 
 FORMAT = 1
@@ -17,6 +18,8 @@ Row = dict[str, Any]
 
 def replace_file(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Readers see the old content or the new. What is `durable` also outlasts a power cut."""
+    if path.is_file() and path.read_bytes() == content:
+        return
     partial = path.with_name(path.name + PARTIAL)
     try:
         partial.write_bytes(content)
@@ -37,12 +40,12 @@ def flush_to_disk(path: Path) -> None:
 
 
 def write_json(path: Path, data: Mapping[str, Any], *, durable: bool = True) -> None:
-    replace_file(path, json.dumps(data, indent=1).encode() + b"\n", durable=durable)
+    replace_file(path, json.dumps(to_json_keys(data), indent=1).encode() + b"\n", durable=durable)
 
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        data = json.loads(path.read_bytes())
+        data = json.loads(path.read_bytes(), object_hook=from_json_keys)
     except (OSError, ValueError) as error:
         raise UserError(f"{path} is damaged or cannot be read: {error}") from None
     if not isinstance(data, dict):

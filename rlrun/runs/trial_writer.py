@@ -31,7 +31,7 @@ class TrialWriter:
     those losses. They are added back here.
     """
 
-    def __init__(self, run_folder: Path, planned: TrialPlan, *, metric: str, restarts: int = 0) -> None:
+    def __init__(self, run_folder: Path, planned: TrialPlan, *, metric: str, restarted: bool = False) -> None:
         self.folder = run_folder / layout.TRIALS / planned.trial.id
         self._metric = metric
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -49,7 +49,7 @@ class TrialWriter:
             status="running",
             stopped_by=None,
             error=None,
-            restarts=before.restarts + restarts,
+            restarts=before.restarts + restarted,
             episode_return_mean=(last_metrics or {}).get("episode_reward_mean"),
             score=(last_metrics or {}).get(metric),
             params=self.trial.params,
@@ -79,6 +79,8 @@ class TrialWriter:
         append_rows(self.folder / layout.MEETINGS, [row])
         self._meeting_count += 1
         self.note(params={**self.ledger.params, **(row["params"] or {})})
+        if row["donor"]:  # The score was that of the weights which have gone.
+            self.note(score=None)
 
     def record(self, report: Report, *, status: Status = "running") -> None:
         """Logs, then checkpoints, then the ledger: a checkpoint never refers to rows that are missing."""

@@ -2,12 +2,12 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from rlrun.budget.plan import Plan, TrialPlan
-from rlrun.notices import Notice
 from rlrun.runs import layout
 from rlrun.runs.checkpoint_store import unpack_files
 from rlrun.runs.files import Row
@@ -20,6 +20,7 @@ from rlrun.tuning.messages import Order, Slice, Start
 from rlrun.tuning.pacing import Decision
 from rlrun.tuning.placement import Placement
 from rlrun.tuning.queueing import Group, groups_to_run
+from rlrun.tuning.restarts import Restarts
 from rlrun.tuning.signals import StopRequest
 from rlrun.tuning.trainable import Rlrun
 from rlrun.tuning.tune_internals import TuneLoop
@@ -27,8 +28,6 @@ from rlrun.tuning.watcher import Watcher
 
 SIGNAL = "signal"
 _PATIENCE_SECONDS = 10
-_MOST_LOST_NODES = 20
-"""A trial that has seen this many nodes die may well be what kills them."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -40,8 +39,7 @@ class Job:
     writer: TrialWriter
     hold: float | None
     handle: Any
-    failures: int
-    lost_nodes: int
+    restarts: Restarts
     launched: float = field(default_factory=time.time)
     queued: float = field(default_factory=time.time)
     nodes_lost_before: int = 0
@@ -66,7 +64,7 @@ class Driver:
         self._stopping = False
         self._tune = TuneLoop(Rlrun, scratch, placement_groups=placement.is_cluster)
 
-    def run(self, request: StopRequest) -> None:
+    def run(self, request: StopRequest, check_ray: Callable[[], None]) -> None:
         began = request.listening_since  # The first trials' start-up includes Ray's.
         try:
             while self._queue or self._jobs:
@@ -86,6 +84,7 @@ class Driver:
                         self._begin(job)
                     else:
                         self._record(job, event.result)
+                check_ray()
                 self._watch()
         finally:
             self._tune.close()
@@ -101,20 +100,18 @@ class Driver:
             if not self._placement.has_room(group.trials, [job.planned for job in jobs], unplaced=unplaced):
                 return
             for planned in self._queue.popleft().trials:
-                self._launch(planned, group).launched = began
+                self._launch(planned, group, Restarts()).launched = began
 
-    def _launch(self, planned: TrialPlan, group: Group, *, failures: int = 0, lost_nodes: int = 0) -> Job:
-        restarted = bool(failures or lost_nodes)
-        writer = TrialWriter(self._run.path, planned, metric=group.experiment.metric, restarts=int(restarted))
-        resources = self._placement.resources(planned, members=len(group.trials), restarted=restarted)
+    def _launch(self, planned: TrialPlan, group: Group, restarts: Restarts) -> Job:
+        writer = TrialWriter(self._run.path, planned, metric=group.experiment.metric, restarted=restarts.any)
+        resources = self._placement.resources(planned, members=len(group.trials), restarted=restarts.any)
         job = self._jobs[planned.trial.id] = Job(
             planned=planned,
             group=group,
             writer=writer,
             hold=group.pacer.join(writer.trial, writer.meetings),
             handle=self._tune.launch(planned.trial.id, writer.trial.config, resources),
-            failures=failures,
-            lost_nodes=lost_nodes,
+            restarts=restarts,
             nodes_lost_before=self._placement.lost_nodes(),
         )
         return job
@@ -131,6 +128,7 @@ class Driver:
             gpu=job.planned.gpus > 0,
             threads=self._placement.threads(job.planned, trials_at_once=len(self._jobs)),
             required_keys=job.group.pacer.required_keys,
+            is_member=len(job.group.trials) > 1,
         )
         self._proceed(job, Order(start=start, hold=_hold(job)))
 
@@ -164,7 +162,7 @@ class Driver:
         for notice in report.notices:
             self._watcher.noticed(notice)
         if status != "running":
-            self._end(job, lost_node=False)
+            self._end(job)
             return
         self._watcher.progressed(name, writer.ledger)
         if report.held is not None and not self._stopping:
@@ -174,25 +172,17 @@ class Driver:
     def _died(self, job: Job, death: Exception) -> None:
         error = f"The trial's process died. {self._run.path / layout.LOG} may say why.\n{death}"
         job.writer.end_unreported("interrupted" if self._stopping else "failed", error=error)
-        lost_node = job.lost_nodes < _MOST_LOST_NODES and self._placement.lost_a_node(
-            death, lost_before=job.nodes_lost_before
-        )
-        self._end(job, lost_node=lost_node)
+        self._end(job, lost_node=self._placement.lost_a_node(death, lost_before=job.nodes_lost_before))
 
-    def _end(self, job: Job, *, lost_node: bool) -> None:
+    def _end(self, job: Job, *, lost_node: bool = False) -> None:
         trial, ledger = job.planned.trial, job.writer.ledger
         failed = ledger.status == "failed"
         del self._jobs[trial.id]
         self._loggers.ended(trial.experiment, job.handle, failed=failed)
         self._tune.finish(job.handle, reuse_process=not failed)
-        failures = job.failures + (not lost_node)
-        if failed and (lost_node or trial.max_failures < 0 or failures <= trial.max_failures):
-            cause = (
-                "lost its node" if lost_node else f"failed ({failures} of max_failures: {trial.max_failures})"
-            )
-            message = f"Trial {trial.id} {cause}, and goes on from its last checkpoint.\n{ledger.error}"
-            self._watcher.noticed(Notice(level="warning", code="restart", message=message))
-            self._launch(job.planned, job.group, failures=failures, lost_nodes=job.lost_nodes + lost_node)
+        if failed and (notice := job.restarts.grant(trial, ledger, lost_node=lost_node)):
+            self._watcher.noticed(notice)
+            self._launch(job.planned, job.group, job.restarts)
             return
         self._watcher.progressed(trial.id, ledger)
         if not self._stopping:
@@ -244,7 +234,7 @@ class Driver:
                 self._proceed(job)
             elif not job.placed:
                 job.writer.end_unreported("interrupted")
-                self._end(job, lost_node=False)
+                self._end(job)
 
     def _watch(self) -> None:
         late = time.time() - _PATIENCE_SECONDS

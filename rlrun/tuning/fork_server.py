@@ -14,10 +14,10 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
-from pathlib import Path
 
 
-def serve(folder: Path, listener: socket.socket, modules: list[str]) -> None:
+def serve(folder: str, listening_descriptor: int, modules: list[str]) -> None:
+    listener = socket.socket(fileno=listening_descriptor)
     workers: set[int] = set()
     threading.Thread(target=_end_with_driver, args=(folder, workers), daemon=True).start()
     gc.disable()  # Imports make little garbage, and looking for it takes a fifth of their time.
@@ -65,21 +65,15 @@ def _reap(workers: set[int]) -> None:
                 _kill_group(pid)
 
 
-def _end_with_driver(folder: Path, workers: set[int]) -> None:
+def _end_with_driver(folder: str, workers: set[int]) -> None:
     os.read(0, 1)
     for pid in list(workers):
         _kill_group(pid)
     # A program of its own goes last: this process is in the group that it ends.
     script = 'kill -KILL -"$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }'
-    os.posix_spawn(
-        "/bin/sh", ["sh", "-c", script, "sh", str(os.getpid()), str(folder)], os.environ, setpgroup=0
-    )
+    os.posix_spawn("/bin/sh", ["sh", "-c", script, "sh", str(os.getpid()), folder], os.environ, setpgroup=0)
 
 
 def _kill_group(leader: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    serve(Path(sys.argv[1]), socket.socket(fileno=int(sys.argv[2])), sys.argv[3:])

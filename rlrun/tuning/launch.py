@@ -42,6 +42,7 @@ def launch(
         with ExitStack() as stack:
             placement: Placement
             if address is None:
+                experiments.require_installed()  # A cluster's nodes may have what this machine lacks.
                 placement = Placement(plan := make_plan(None))
             else:
                 from rlrun.tuning.cluster import Cluster, cluster_machine, joined
@@ -58,7 +59,7 @@ def launch(
                 _run_trials(plan, run, placement, loggers, watcher, request)
             write_winners(read_run(folder))
     except (ConnectionError, TimeoutError) as error:
-        raise RunFailure(f"Lost the connection to Ray: {error}\n{_way_on(folder)}") from error
+        raise RunFailure(f"Ray failed: {error}\n{_way_on(folder)}") from error
     except OSError as error:
         raise RunFailure(f"Cannot write the run in {folder}: {error}\n{_way_on(folder)}") from error
 
@@ -77,7 +78,7 @@ def _run_trials(
     machine, log_file = plan.machine, run.path / layout.LOG
     with (
         environment(_TUNE_SETTINGS),
-        local_ray(cpus=machine.cpus, gpus=machine.gpus, log_file=log_file, preload=preload),
+        local_ray(cpus=machine.cpus, gpus=machine.gpus, log_file=log_file, preload=preload) as check_ray,
     ):
         if request.signal is not None:
             return
@@ -89,7 +90,7 @@ def _run_trials(
             driver = Driver(
                 plan, run, placement=placement, loggers=loggers, watcher=watcher, scratch=Path(scratch)
             )
-            driver.run(request)
+            driver.run(request, check_ray)
 
 
 def _way_on(folder: Path) -> str:

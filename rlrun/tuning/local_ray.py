@@ -1,16 +1,19 @@
 """A Ray instance for this process alone: loopback only, with a token, and gone when it is done."""
 
 import gc
+import json
 import logging
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +24,7 @@ TRAINING_MODULES = ("rlrun.tuning.trainable", "rlrun.training.session", "torch._
 
 _SYSTEM_CONFIG = {
     "enable_metrics_collection": False,
+    "enable_pipe_based_agent_to_parent_health_check": True,  # Agents end with the raylet.
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
     "task_events_report_interval_ms": 0,
@@ -28,6 +32,11 @@ _SYSTEM_CONFIG = {
     "worker_maximum_startup_concurrency": 64,
     "worker_register_timeout_seconds": 600,
 }
+# The server finds modules, rlrun among them, where this process does.
+_SERVE = """import json, sys
+sys.path[:] = json.loads(sys.argv[1])
+from rlrun.tuning.fork_server import serve
+serve(sys.argv[2], int(sys.argv[3]), sys.argv[4:])"""
 # Ray puts sockets 70 characters deep in its folder, and the path of a socket may have 103.
 _LONGEST_TEMP_PATH = 18
 
@@ -35,10 +44,13 @@ _LONGEST_TEMP_PATH = 18
 @contextmanager
 def local_ray(
     *, cpus: float, gpus: float = 0, log_file: Path | None = None, preload: Sequence[str] = TRAINING_MODULES
-) -> Iterator[None]:
-    """Starts Ray unless it is running. Its workers begin with the modules of `preload` imported."""
+) -> Iterator[Callable[[], None]]:
+    """Starts Ray unless it is running. Its workers begin with the modules of `preload` imported.
+
+    Yields a check to call now and then, which raises ConnectionError if Ray can start no more workers.
+    """
     if is_running():
-        yield
+        yield lambda: None
         return
     with ExitStack() as stack:
         log = stack.enter_context((log_file or Path(os.devnull)).open("a", buffering=1, errors="replace"))
@@ -56,15 +68,18 @@ def local_ray(
         from rlrun.tuning import ray_internals
 
         stack.callback(ray.shutdown)
-        ray_internals.init_local(
-            process_group=server.pid,
-            fork_server=folder / "fork",
-            num_cpus=max(1, int(cpus)),
-            num_gpus=int(gpus),
-            _temp_dir=str(folder),
-            _system_config=dict(_SYSTEM_CONFIG),
-        )
-        yield
+        try:
+            ray_internals.init_local(
+                process_group=server.pid,
+                fork_server=folder / "fork",
+                num_cpus=max(1, int(cpus)),
+                num_gpus=int(gpus),
+                _temp_dir=str(folder),
+                _system_config=dict(_SYSTEM_CONFIG),
+            )
+        except Exception as error:
+            raise ConnectionError(f"it did not start. {error}") from error
+        yield partial(_check_alive, server)
 
 
 def is_running() -> bool:
@@ -113,6 +128,11 @@ def environment(settings: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def _check_alive(server: subprocess.Popen[bytes]) -> None:
+    if server.poll() is not None:
+        raise ConnectionError(f"the process that starts its workers ended with code {server.returncode}.")
+
+
 def _restore_authentication() -> None:
     from rlrun.tuning.ray_internals import reread_authentication
 
@@ -136,16 +156,9 @@ def _fork_server(folder: Path, log: IO[str], modules: Sequence[str]) -> Iterator
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(folder / "fork"))
         listener.listen(128)
+        arguments = [json.dumps(list(map(str, sys.path))), str(folder), str(listener.fileno()), *modules]
         server = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "rlrun.tuning.fork_server",
-                folder,
-                str(listener.fileno()),
-                *modules,
-            ],
+            [sys.executable, "-P", "-c", _SERVE, *arguments],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -157,4 +170,6 @@ def _fork_server(folder: Path, log: IO[str], modules: Sequence[str]) -> Iterator
         yield server
     finally:
         server.communicate()
+        with suppress(ProcessLookupError, PermissionError):  # In case it had died before.
+            os.killpg(server.pid, signal.SIGKILL)
         shutil.rmtree(folder, ignore_errors=True)

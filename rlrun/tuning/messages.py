@@ -18,6 +18,8 @@ class Start:
     threads: int
     required_keys: tuple[str, ...]
     """Result keys that the scheduler needs."""
+    is_member: bool
+    """Of a PBT population."""
 
 
 @dataclass(frozen=True, kw_only=True)

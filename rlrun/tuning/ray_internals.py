@@ -153,7 +153,7 @@ def _raylet_command(command: list[str], fork_server: Path) -> list[str]:
         "--python_worker_command": shlex.join(client) + worker_arguments,
         "--num_prestart_python_workers": "0",
         # The dashboard agent only exports metrics, but the raylet needs a process in its place.
-        "--dashboard_agent_command": "/bin/sh -c 'exec sleep 2147483647'",
+        "--dashboard_agent_command": "/bin/sh -c 'exec cat'",
         "--metrics-agent-port": "-1",
         "--metrics_export_port": "-1",
         "--dashboard_agent_listen_port": "-1",

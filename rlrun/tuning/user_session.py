@@ -19,6 +19,12 @@ class UserSession:
     def __init__(self, target: Any, start: Start, scratch: Path) -> None:
         self._trial, self._cap, self._required = start.trial, start.step_cap, start.required_keys
         self._trainable = UserTrainable(target, start.trial, scratch)
+        if start.is_member and not self._saves_on_request():
+            self._trainable.close()
+            raise RunFailure(
+                f"PBT copies a member through save_checkpoint and load_checkpoint, which {self._trial.run} "
+                "lacks. Write it as a tune.Trainable class that has them."
+            )
         self._counts, self._counter = Counts(), StepCounter()
         self._result: dict[str, Any] = {}
         self._hold: tuple[str, float] | None = None
@@ -88,12 +94,8 @@ class UserSession:
         self._hold = None if value is None else (key, value)
 
     def learned_state(self) -> State:
-        if not self._saves_on_request():
-            raise RunFailure(
-                f"PBT copies a member through save_checkpoint and load_checkpoint, which {self._trial.run} "
-                "lacks. Write it as a tune.Trainable class that has them."
-            )
-        return self._learned()
+        values = {"trial": self._trial.as_data(), "step_counter": self._counter.value}
+        return State(values=values, arrays=self._trainable.save())
 
     def exploit(self, learned: State | None, config: Mapping[str, Any]) -> None:
         self._trial = self._trial.with_config(config)
@@ -172,10 +174,6 @@ class UserSession:
         by_count = every and self._counts.iterations % every == 0
         return self._saves_on_request() and bool(by_count or 0 < seconds <= time.monotonic() - self._saved_at)
 
-    def _learned(self) -> State:
-        values = {"trial": self._trial.as_data(), "step_counter": self._counter.value}
-        return State(values=values, arrays=self._trainable.save())
-
     def _checkpoint(self) -> Checkpoint:
         own = {
             "counters": self._trainable.counters(),
@@ -183,6 +181,8 @@ class UserSession:
             "result": self._result,
             "done": self._stop == "done",
         }
-        checkpoint = Checkpoint(counts=replace(self._counts), learned=self._learned(), own=State(values=own))
+        checkpoint = Checkpoint(
+            counts=replace(self._counts), learned=self.learned_state(), own=State(values=own)
+        )
         self._saved_at, self._saved_iteration = time.monotonic(), self._counts.iterations
         return checkpoint

@@ -7,7 +7,7 @@ from rlrun.notices import UserError
 from rlrun.runs.checkpoints import find_checkpoints
 from rlrun.runs.lock import locked
 from rlrun.runs.reading import read_run, read_runs
-from rlrun.runs.run_writer import claimed, copy_code
+from rlrun.runs.run_writer import claimed, copy_code, write_run
 
 PBT = {"type": "pbt", "perturbation_interval": 4000, "hyperparam_mutations": {"lr": [0.1, 0.2]}}
 
@@ -49,6 +49,21 @@ def test_the_folders_of_a_job_array_are_read_as_one_run(hand_run, tmp_path):
     other.path.rename(tmp_path / "array/other")
     with pytest.raises(UserError, match="2 separate runs"):
         read_run(tmp_path / "array")
+
+
+def test_integer_keys_in_an_envs_settings_stay_integers(hand_run):
+    run = hand_run(config={"env_config": {"costs": {1: 0.5, "2": 0.25}}})
+    run.finish(0, 1.0)
+    wanted = {"costs": {1: 0.5, "2": 0.25}}
+    assert read_run(run.path).resolved["x"]["config"]["env_config"] == wanted
+    assert find_checkpoints(run.path)[0].trial.config["env_config"] == wanted
+
+
+def test_a_trial_is_finished_only_under_the_limits_that_hold_now(hand_run):
+    run = hand_run()
+    run.finish(0, 1.0)
+    write_run(run.path, hand_run("raised", stop={"timesteps_total": 16000}).plan, only_trial=None)
+    assert read_run(run.path).status == "interrupted"
 
 
 def test_a_run_is_running_only_while_its_writer_lives(hand_run):

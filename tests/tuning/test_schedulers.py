@@ -157,6 +157,12 @@ def test_a_stop_that_the_first_result_lacks_fails_the_run(tmp_path, subjects, lo
     assert len(log.rows("step")) == 1
 
 
+def test_a_function_cannot_be_a_member_and_is_told_so_before_it_runs(tmp_path, subjects, log):
+    run = train(own(subjects, log, "climb", scheduler=pbt()), out=tmp_path / "run").run
+    assert all("save_checkpoint and load_checkpoint" in trial.ledger.error for trial in run.trials)
+    assert log.rows() == []
+
+
 def test_a_function_runs_as_a_sweep_and_goes_on_from_its_own_checkpoint(tmp_path, subjects, log):
     settings = own(
         subjects, log, "climb", config={"rate": {"grid_search": [1, 2]}}, stop={"training_iteration": 3}

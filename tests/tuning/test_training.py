@@ -110,6 +110,13 @@ def test_a_failed_trial_shows_the_users_traceback_and_does_not_end_the_sweep(tmp
     assert broken.counts.all_env_steps + sound.counts.all_env_steps >= read_tally(tally).steps == 3 * 29 + 200
 
 
+def test_an_env_that_fails_every_time_is_given_up_whatever_max_failures_allows(tmp_path, tally):
+    outcome = train(
+        experiment(env_config={"tally": tally, "fail_at": 1}, top={"max_failures": -1}), out=tmp_path / "r"
+    )
+    assert (outcome.run.status, read_tally(tally).built) == ("failed", 11)
+
+
 def test_a_trial_whose_process_dies_restarts_and_ends_at_its_limit(tmp_path, tally, subjects):
     settings = experiment(env=f"{subjects}:Mortal", env_config={"tally": tally, "die_at": 150})
     outcome = train(settings | {"max_failures": 1, "checkpoint_frequency": 1}, out=tmp_path / "run")
