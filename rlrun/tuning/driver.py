@@ -170,7 +170,7 @@ class Driver:
             self._carry_out(job.group.pacer.arrive(name, report.held))
 
     def _died(self, job: Job, death: Exception) -> None:
-        error = f"The trial's process died. {self._run.path / layout.LOG} may say why.\n{death}"
+        error = f"The trial's process died. {layout.LOG} in the run folder may say why.\n{death}"
         job.writer.end_unreported("interrupted" if self._stopping else "failed", error=error)
         self._end(job, lost_node=self._placement.lost_a_node(death, lost_before=job.nodes_lost_before))
 
