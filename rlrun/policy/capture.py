@@ -4,6 +4,7 @@ The graph holds the very operations that the function ran, so results are the sa
 such as weights and schedules, where they lie. Python numbers are frozen in: after changing one, `forget`.
 """
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -76,7 +77,7 @@ class _Graph:
             self.whole = _pruned(recorded, range(len(self.names)))
             lean = _pruned(recorded, [self.names.index(name) for name in self.essential_names])
             self.script = torch.jit.script(lean).forward
-            # The first run fixes how the graph is run. Unoptimised, it needs no warm-up and rounds as eager does.
+            # The first run fixes how it is run. Unoptimised, it needs no warm-up and rounds as eager does.
             with torch.jit.optimized_execution(False):
                 self.script(*examples)
 
@@ -96,6 +97,12 @@ def _pruned(recorded: torch.fx.GraphModule, outputs: Collection[int]) -> torch.f
             node.replace_all_uses_with(node.args[0])
         elif node.target in (aten.index_put.default, aten.index_put_.default):
             _forget_selection_size(node)
+        for place, value in enumerate(node.args):
+            if isinstance(value, float) and not math.isfinite(value):
+                # TorchScript has no literal for these.
+                setattr(root, f"{node.name}_{place}", value)
+                with graph.inserting_before(node):
+                    node.update_arg(place, graph.create_node("get_attr", f"{node.name}_{place}"))
     module = torch.fx.GraphModule(root, graph)
     graph.eliminate_dead_code(is_impure_node=_has_effect)
     for node in graph.nodes:

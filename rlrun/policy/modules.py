@@ -21,12 +21,18 @@ from ray.rllib.algorithms.sac.torch.default_sac_torch_rl_module import DefaultSA
 from ray.rllib.algorithms.tqc.torch.default_tqc_torch_rl_module import DefaultTQCTorchRLModule
 from ray.rllib.algorithms.tqc.tqc_catalog import TQCCatalog
 from ray.rllib.core.models.catalog import Catalog
+from ray.rllib.core.models.torch.heads import TorchFreeLogStdMLPHead
 from ray.rllib.core.rl_module.apis import TARGET_NETWORK_ACTION_DIST_INPUTS
 from ray.rllib.core.rl_module.rl_module import RLModule
 
 from rlrun.notices import UserError
-from rlrun.policy.networks import ImageCatalog, PlainCriticCatalog
+from rlrun.policy.networks import AnyRankFreeLogStdHead, ImageCatalog, PlainCriticCatalog
 from rlrun.policy.own_modules import Scripted, load_subclass
+
+# RLlib's modules build one of its deprecated classes, and then blame the caller.
+logging.getLogger("ray._common.deprecation").addFilter(
+    lambda record: "RLModuleConfig" not in record.getMessage()
+)
 
 FORBIDDEN_MARGIN = 60.0
 """How far below the best allowed action a forbidden one is put: never drawn, yet with a finite logarithm."""
@@ -94,7 +100,10 @@ class ConservativeActorCritic(DefaultCQLTorchRLModule):
 class CloneCatalog(ImageCatalog, BCCatalog): ...
 
 
-class ActorCriticCatalog(ImageCatalog, PPOCatalog): ...
+class ActorCriticCatalog(ImageCatalog, PPOCatalog):
+    def build_pi_head(self, framework: str) -> Any:
+        head = super().build_pi_head(framework)
+        return AnyRankFreeLogStdHead(head.config) if isinstance(head, TorchFreeLogStdMLPHead) else head
 
 
 class QNetworkCatalog(ImageCatalog, DQNCatalog): ...
@@ -165,6 +174,8 @@ def build_module(
     if not isinstance(action_space, kind.action_spaces):
         names = " or ".join(space.__name__ for space in kind.action_spaces)
         raise UserError(f"{run} needs {names} actions, and this env has {action_space}. PPO and BC take any.")
+    if run == "TQC" and isinstance(observation_space, spaces.Dict):
+        raise UserError("RLlib's TQC takes one image or vectors, not both. SAC takes any observation.")
     if config["model_config"].get("use_lstm") and not kind.recurrent:
         raise UserError(f"RLlib's {run} has no recurrent model. Stack observations with a wrapper instead.")
     model_config = {

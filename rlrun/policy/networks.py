@@ -1,15 +1,18 @@
 """The encoders that RLlib's catalogs lack: for images of any size, and a plain critic."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
+import tree
 from gymnasium import spaces
 from ray.rllib.core.models.base import ENCODER_OUT, Encoder
 from ray.rllib.core.models.catalog import Catalog
-from ray.rllib.core.models.configs import ModelConfig
+from ray.rllib.core.models.configs import ModelConfig, RecurrentEncoderConfig
 from ray.rllib.core.models.torch.base import TorchModel
+from ray.rllib.core.models.torch.encoder import TorchLSTMEncoder
+from ray.rllib.core.models.torch.heads import TorchFreeLogStdMLPHead
 
 
 @dataclass
@@ -52,6 +55,34 @@ class JointEncoder(TorchModel, Encoder):
         pieces += [inputs["actions"]] if self.config.with_actions else []
         joined = torch.cat(pieces, dim=-1) if len(pieces) > 1 else pieces[0]
         return self.top({"obs": joined}) if self.top else {ENCODER_OUT: joined}
+
+
+class RecurrentJointEncoderConfig(RecurrentEncoderConfig):
+    def build(self, framework: str = "torch") -> "RecurrentJointEncoder":
+        return RecurrentJointEncoder(self)
+
+
+class RecurrentJointEncoder(TorchLSTMEncoder):
+    """RLlib's LSTM can fold the time axis of one tensor only, not of images with a vector."""
+
+    def __init__(self, config: RecurrentJointEncoderConfig) -> None:
+        super().__init__(replace(config, tokenizer_config=None))
+        self.joint = config.tokenizer_config.build("torch")
+
+    def _forward(self, inputs: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        folded = tree.map_structure(lambda part: part.flatten(0, 1), inputs["obs"])
+        tokens = self.joint({"obs": folded})[ENCODER_OUT]
+        return super()._forward(
+            {**inputs, "obs": tokens.unflatten(0, tree.flatten(inputs["obs"])[0].shape[:2])}
+        )
+
+
+class AnyRankFreeLogStdHead(TorchFreeLogStdMLPHead):
+    """RLlib's fails on a time axis."""
+
+    def _forward(self, inputs: torch.Tensor, **kwargs: Any) -> torch.Tensor:
+        outputs = super()._forward(inputs.flatten(0, -2))
+        return outputs.unflatten(0, inputs.shape[:-1]) if inputs.ndim > 2 else outputs
 
 
 def default_conv_filters(side: int) -> list[list[Any]]:
@@ -98,8 +129,7 @@ class ImageCatalog:
         if not model_config_dict["use_lstm"]:
             return encoder
         recurrent = Catalog._get_encoder_config(spaces.Box(0, 1, encoder.output_dims), model_config_dict)
-        recurrent.tokenizer_config = encoder
-        return recurrent
+        return RecurrentJointEncoderConfig(**{**vars(recurrent), "tokenizer_config": encoder})
 
 
 class PlainCriticCatalog(ImageCatalog):

@@ -147,7 +147,8 @@ class Policy:
         at_random = self._random_actions(inputs, clock) if explore and self._epsilon else {}
         if len(at_random) == len(next(iter(inputs.values()))) and not self.recurrent:
             return {"actions": np.array(list(at_random.values()))}
-        outputs = self.choosers[explore](self.tensors(inputs))
+        with torch.no_grad():  # Also for a graph: an LSTM's kernel, and so its rounding, depends on it.
+            outputs = self.choosers[explore](self.tensors(inputs))
         picked = {name: tensor.numpy(force=True) for name, tensor in outputs.items()}
         for row, action in at_random.items():
             picked["actions"][row] = action

@@ -51,6 +51,9 @@ class Course:
         position, stopped_by = self._position, None
         if position.stage == "between":
             stopped_by = self._stop_reached()
+        if stopped_by is None and position.began_at and not self._trainer.cycle.is_mid_step:
+            # It may have been stopped while it waited for a scheduler.
+            yield from self._between_training_steps(save=False)
         while stopped_by is None:
             yield from self._iterate()
             stopped_by = self._stop_reached() if position.stage == "between" else None

@@ -76,7 +76,7 @@ def test_the_vtrace_batch_is_stock_s_with_its_bootstrap_rows(run, env, model):
 
 
 def test_vtrace_bootstraps_a_time_limit():
-    """With no reward and a value of 10 everywhere, one step's target is 9. Stock's bootstrap row would make it 0."""
+    """With no reward and a value of 10 everywhere, one step's target is 9."""
     ours = Sampled(trial_of("IMPALA", env_config={"length": 1, "truncate": True}, gamma=0.9), steps=1)
     ours.rows.columns["rewards"][:] = 0.0
     weight, bias = ours.policy.module.vf.parameters()
@@ -93,11 +93,15 @@ def test_replayed_transitions_are_stock_s(run, env, n_step):
     ours = sample(run, env, FUSION if run == "SAC" else MLP)
     learner = ours.stock_learner(FUSION if run == "SAC" else MLP)
     stock_buffer, buffer = EpisodeReplayBuffer(), ReplayBuffer(ours.policy.config["replay_buffer_config"])
-    stock_buffer.add(ours.stock_episodes(learner.module["default_policy"]))
+    episodes = ours.stock_episodes(learner.module["default_policy"])
+    lengths = {episode.id_: len(episode) for episode in episodes}
+    stock_buffer.add(episodes)
     buffer.add(ours.rows)
     n_step = min(n_step, 2) if env == "turn-based" else n_step
     drawn = stock_buffer.sample(num_items=200, n_step=n_step, gamma=0.9, sample_episodes=True, lookback=0)
-    stock = through_connectors(learner, drawn)
+    # Where the steps would pass an episode's end, stock forgets that it ended, and still discounts n of them.
+    inside = [one for one in drawn if one.t_started + n_step <= lengths[one.id_]]
+    stock = through_connectors(learner, inside)
     steps = np.flatnonzero(buffer.links["next"][: len(buffer)] >= 0)
     every = buffer.transitions(steps, n_step=n_step, gamma=0.9)
     places = [np.flatnonzero((every["obs"] == observation).all(axis=1))[0] for observation in stock["obs"]]
@@ -186,7 +190,7 @@ UPDATES = [
     ("APPO", "parallel", LSTM, APPO),
     ("DQN", "discrete", MLP, DQN),
     ("DQN", "parallel", MLP, {**DQN, "double_q": False, "dueling": False, "td_error_loss_fn": "mse"}),
-    ("DQN", "discrete", MLP, {**DQN, "num_atoms": 5, "v_min": -1.0, "v_max": 4.0}),
+    ("DQN", "discrete", MLP, {**DQN, "dueling": False, "num_atoms": 5, "v_min": -1.0, "v_max": 4.0}),
     ("R2D2", "discrete", LSTM, DQN),
     ("SAC", "continuous", FUSION, SAC),
     ("SAC", "discrete", FUSION, SAC),
@@ -250,6 +254,10 @@ def test_updates_give_stock_s_loss_gradients_and_weights(run, env, model, settin
         )
 
 
+MORE_ENVS = {
+    "masked": {"env": "Masked"},
+    "image": {"env": "AnySpaces", "env_config": {"observations": "mixed"}},
+}
 FALLING = [[0, 0.01], [600, 0.001]]
 MOVING = {"lr": FALLING, "entropy_coeff": FALLING}
 
@@ -269,6 +277,9 @@ MOVING = {"lr": FALLING, "entropy_coeff": FALLING}
             {"lr": FALLING, "replay_buffer_config": {"type": "PrioritizedEpisodeReplayBuffer"}},
         ),
         ("R2D2", "discrete", {"lr": FALLING, "burn_in": 2}),
+        ("DQN", "masked", {"lr": FALLING}),
+        ("PPO", "masked", MOVING),
+        ("PPO", "image", MOVING),
         ("SAC", "continuous", {"actor_lr": FALLING}),
         ("SAC", "discrete", {"critic_lr": FALLING}),
         ("TQC", "continuous", {"alpha_lr": FALLING}),
@@ -278,7 +289,9 @@ def test_captured_graphs_learn_exactly_what_eager_code_does(run, env, config, mo
     monkeypatch.setattr("rlrun.training.learner.UPDATES_BEFORE_CAPTURE", 2)
     monkeypatch.setattr("rlrun.policy.policy.CALLS_BEFORE_CAPTURE", 2)
     stop = {"timesteps_total": 640 if run in ("PPO", "APPO") else 320}
-    captured, eager = (train(run, stop=stop, graph_capture=on, **ENVS[env], **config) for on in (True, False))
+    captured, eager = (
+        train(run, stop=stop, graph_capture=on, **(ENVS | MORE_ENVS)[env], **config) for on in (True, False)
+    )
     learner = next(iter(captured.session.trainer.learners.values()))
     assert learner.gradients.graphs and learner.policy.choosers[True].graphs
     assert captured.counts.gradient_updates >= 20

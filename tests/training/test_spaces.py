@@ -38,11 +38,18 @@ def test_actions(actions, model, run):
 @pytest.mark.parametrize("observations", ["image", "mixed", "dict"])
 @pytest.mark.parametrize(
     ("run", "actions"),
-    [("DQN", "discrete"), ("R2D2", "discrete"), ("SAC", "discrete"), ("SAC", "matrix"), ("TQC", "vector")],
+    [("DQN", "discrete"), ("R2D2", "discrete"), ("SAC", "discrete"), ("SAC", "matrix")],
 )
 def test_replay_algorithms_take_them_too(run, actions, observations):
     spaces = {"observations": observations, "actions": actions}
     assert_learns_something(run, "AnySpaces", stop={"timesteps_total": 80}, env_config=spaces)
+
+
+def test_tqc_takes_an_image_and_says_that_it_cannot_take_more():
+    spaces = {"observations": "image", "actions": "vector"}
+    assert_learns_something("TQC", "AnySpaces", stop={"timesteps_total": 60}, env_config=spaces)
+    driven = start(trial_of("TQC", "AnySpaces", env_config={**spaces, "observations": "mixed"})).until()
+    assert "SAC takes any" in driven.last.error
 
 
 def test_a_free_log_std_works_with_memory():

@@ -139,21 +139,17 @@ def test_epsilon_follows_the_steps_inside_an_iteration():
 
 MUTATIONS = {
     "PPO": {
-
-            "lr": 0.02,
-            "gamma": 0.5,
-            "lambda_": 0.3,
-            "clip_param": 1e-4,
-            "vf_clip_param": 0.1,
-            "vf_loss_coeff": 0.0
-        ,
-
-            "entropy_coeff": 0.5,
-            "kl_target": 1e-12,
-            "grad_clip": 1e-9,
-            "num_epochs": 3,
-            "minibatch_size": 16
-        ,
+        "lr": 0.02,
+        "gamma": 0.5,
+        "lambda_": 0.3,
+        "clip_param": 1e-4,
+        "vf_clip_param": 0.1,
+        "vf_loss_coeff": 0.0,
+        "entropy_coeff": 0.5,
+        "kl_target": 1e-12,
+        "grad_clip": 1e-9,
+        "num_epochs": 3,
+        "minibatch_size": 16,
         "train_batch_size": 96,
     },
     "DQN": {
@@ -222,6 +218,16 @@ def test_an_exploit_keeps_the_member_s_own_and_ranks_it_on_new_episodes_only(tal
     member.session.hold_at("timesteps_total", None)
     assert member.finish().last.episode_return_mean == 30
     assert (read_tally(tally).built, read_tally(tally).steps) == (1, 200)
+
+
+def test_a_member_that_was_stopped_while_it_waited_waits_there_again():
+    trial = trial_of()
+    member = start(trial)
+    member.session.hold_at("timesteps_total", 64)
+    member.until(lambda report: report.held).session.request_stop("signal")
+    member = resume(member.finish(), trial)
+    member.session.hold_at("timesteps_total", 64)
+    assert member.until(lambda report: report.held).counts.env_steps == 64
 
 
 def test_only_the_policies_to_train_change():

@@ -37,6 +37,10 @@ class Cycle:
     def training_step(self) -> Step:
         raise NotImplementedError
 
+    @property
+    def is_mid_step(self) -> bool:
+        return self.steps_gathered > 0
+
     def wind_down(self) -> Work:
         """Brings in whatever is still being sampled."""
         yield from ()

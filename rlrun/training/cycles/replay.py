@@ -28,6 +28,10 @@ class ReplayCycle(Cycle):
         }
         self._updates = 0
 
+    @property
+    def is_mid_step(self) -> bool:
+        return self.steps_gathered > 0 or self.updates_due > 0
+
     def store(self, fragments: Sequence[Fragment]) -> None:
         for fragment in fragments:
             for policy, rows in fragment.items():
