@@ -2,11 +2,10 @@
 
 import inspect
 
-from ray._private import services, worker
+from ray._private import node, services, worker
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.tune.execution.tune_controller import TuneController
 
-from rlrun.tuning.ray_internals import _raylet_command
 from rlrun.tuning.tune_internals import TuneLoop
 
 
@@ -19,11 +18,7 @@ def test_tune_still_has_the_methods_that_its_loop_replaces():
     assert "exception" in inspect.signature(RayActorManager._actor_task_failed).parameters
 
 
-def test_ray_still_gives_the_raylet_the_flags_that_are_replaced(tmp_path):
-    command = _raylet_command(
-        ["raylet", "--python_worker_command=python setup_worker.py w.py --a=1"], tmp_path
-    )
-    source = inspect.getsource(services.start_raylet)
-    assert all(flag.partition("=")[0] + "=" in source for flag in command[1:])
-    assert command[1].endswith(f"fork_client.py {tmp_path} w.py --a=1")
-    assert "print_to_stdstream" in inspect.getsource(worker.listen_error_messages)
+def test_ray_still_starts_processes_and_prints_through_what_is_replaced():
+    assert "ConsolePopen(" in inspect.getsource(services.start_ray_process)
+    assert "print_to_stdstream(" in inspect.getsource(worker.listen_error_messages)
+    assert "self.start_api_server(" in inspect.getsource(node.Node.start_head_processes)
