@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rlrun.budget.arithmetic import iteration_sum, round_sum, training_step_sum, update_sum
+from rlrun.budget.cadence import CYCLES
 from rlrun.budget.experiment_findings import perturbations
 from rlrun.budget.forecast import evaluation_episodes, is_exact
 from rlrun.budget.limits import StopPlan
@@ -66,6 +67,8 @@ def _stop(trial: Trial, stop: StopPlan) -> str:
         )
     if stop.key == "training_iteration":
         return "exact"
+    if trial.run not in CYCLES and trial.stop_mode == "exact" and stop.key != trial.env_steps_key:
+        return "looked at between a Trainable's steps; exact for an Algorithm"
     mode = "exact" if is_exact(trial) else "looked at each iteration"
     if stop.excess == 0:
         return f"{mode}, and the end of an iteration"
@@ -147,7 +150,8 @@ def _resource_rows(planned: TrialPlan, sizes: Sizes, machine: Machine) -> Iterat
             filled = f"; this run fills {in_bytes(needs.replay_bytes)}"
             how = f"{capacity} when full{filled * (needs.replay_bytes < needs.full_replay_bytes)}"
             yield "replay memory", in_bytes(needs.full_replay_bytes), how
-    how = "1 to learn"
+    several = trial.config["num_learners"] > 1
+    how = f"1 + {shown(trial, 'num_learners')}" if several else "1 to learn"
     if needs.worker_processes:
         how += f" + {shown(trial, 'num_env_runners')} x {shown(trial, 'num_cpus_per_env_runner')}"
     yield "CPUs", f"{needs.cpus_asked:g}", f"{how}; {machine.cpus} can be used here"

@@ -136,7 +136,8 @@ def _batch_size(trial: Trial, sizes: Sizes) -> str:
 
 
 def _cpus(trial: Trial, needs: Resources, machine: Machine) -> str:
-    problem = f"{shown(trial, 'num_env_runners')} and the learner ask for {needs.cpus_asked:g} CPUs"
+    learners = shown(trial, "num_learners") if trial.config["num_learners"] > 1 else "the learner"
+    problem = f"{shown(trial, 'num_env_runners')} and {learners} ask for {needs.cpus_asked:g} CPUs"
     return (
         f"{problem}, and {machine.cpus} can be used here. They will share those, and take the same samples."
     )

@@ -33,7 +33,9 @@ def _of_one_agent(steps: Span, sizes: Sizes) -> Span:
     cadence = sizes.cadence
     # Asynchronous batches are cut to size, however the steps arrive.
     cut = cadence.cycle in ("asynchronous", "offline") and len(sizes.extremes) == 1
-    if cut or sizes.is_regular:
+    # DreamerV3's first training step is longer, but its rounds are all alike.
+    even = cadence.cycle == "own-loop" and sizes.round.exact is not None
+    if cut or even or sizes.is_regular:
         return steps.map(cadence.gradient_updates)
     bounds = covering(_bounds(extreme, steps, sizes) for extreme in sizes.extremes)
     if bounds.exact is not None or steps.likely is None or len(sizes.extremes) > 1:

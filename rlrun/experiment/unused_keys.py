@@ -178,7 +178,7 @@ UNUSED: Table = [
         dropped("it steers RLlib's reading of recorded data, which is not used"),
     ),
     ("actions_in_input_normalized", dropped("only recorded data has actions to read")),
-    ("lambda_ lambda", replaced("returns run to the episode's end", CLONING + IQL, (1,))),
+    ("lambda_ lambda", replaced("values are learned from single steps", CLONING + IQL, (1,))),
     ("n_step", replaced("RLlib's loss for CQL discounts by one step", CQL, (1,))),
     ("lagrangian", replaced("RLlib's loss for CQL has no Lagrangian form", CQL)),
     ("lagrangian_thresh", dropped("RLlib's loss for CQL has no Lagrangian form", CQL)),

@@ -19,6 +19,7 @@ from rlrun.import_paths import load_module
 from rlrun.notices import RunFailure, failure_text
 from rlrun.policy.policy import Policy
 from rlrun.rollout.lanes import Columns
+from rlrun.seeds import derive_seed
 from rlrun.training import rllib_learner
 from rlrun.training.learner import PolicyLearner
 
@@ -113,11 +114,12 @@ class TeamLearner(PolicyLearner):
 
     def __init__(self, trial: Trial, policy: Policy, team: Team, *, gpu: bool = False) -> None:
         super().__init__(trial, policy, gpu=gpu)
-        self._team, self._scheduled_at = team, 0
+        self._team, self._seed = team, trial.seed or 0
+        self._scheduled_at = self._updates_on_batch = 0
         self._is_vtrace = CYCLES[trial.run] == "asynchronous"
 
     def begin(self, clock: int) -> None:
-        self._scheduled_at = self._clock
+        self._scheduled_at, self._updates_on_batch = self._clock, 0
         super().begin(clock)
 
     def update(self, minibatch: Columns, *, log: bool) -> None:
@@ -152,7 +154,9 @@ class TeamLearner(PolicyLearner):
                 steps_trained=self.steps_trained,
             )
         )
-        seeds = torch.randint(2**31, (len(shards),)).tolist()
+        self._updates_on_batch += 1
+        moment = (policy.name, self.steps_trained, self._updates_on_batch)
+        seeds = [derive_seed(self._seed, "learners", *moment, index) for index in range(len(shards))]
         tasks = zip(self._team.members, shards, seeds, strict=False)
         try:
             answers = ray.get(

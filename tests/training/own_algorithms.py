@@ -2,6 +2,7 @@
 
 import contextlib
 
+from ray.rllib.algorithms.appo import APPO
 from ray.rllib.algorithms.dqn import DQN
 from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.algorithms.sac import SAC
@@ -18,9 +19,8 @@ class Counted(PPO):
         super().training_step()
         self.calls += 1
         self.metrics.log_value("calls", self.calls, window=1)
-        self.metrics.log_value(
-            "lr_in_force", self.learner_group._learner.get_optimizer().param_groups[0]["lr"]
-        )
+        lr = self.learner_group._learner.get_optimizer().param_groups[0]["lr"]
+        self.metrics.log_value("lr_in_force", lr, window=1)
 
     def get_state(self, *args, **kwargs):
         return {**super().get_state(*args, **kwargs), "calls": self.calls}
@@ -37,6 +37,9 @@ class Replaying(DQN):
 
 
 class Soft(SAC): ...
+
+
+class Asynchronous(APPO): ...
 
 
 class Insatiable(PPO):

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import ray
-import torch
 
 from tests.envs import read_tally
 from tests.sessions import resume, start, train, trial_of
@@ -25,9 +24,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("run", "config"), CASES.values(), ids=CASES)
-def test_two_learners_make_the_updates_that_one_makes(run, config, monkeypatch):
-    # The seeds of the learners would otherwise be drawn from the stream that actions are drawn from.
-    monkeypatch.setattr(torch, "randint", lambda high, size: torch.zeros(size, dtype=torch.int64))
+def test_two_learners_make_the_updates_that_one_makes(run, config):
     untrained = train(run, **{**LINEAR, "stop": {"timesteps_total": 1}}, **config).checkpoint.learned.arrays
     one, two = (train(run, **LINEAR, **config, num_learners=count) for count in (1, 2))
     assert one.counts == two.counts and one.counts.gradient_updates >= 3

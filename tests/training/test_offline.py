@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from ray.rllib.algorithms.marwil import MARWILConfig
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.offline.offline_prelearner import OfflinePreLearner
 from ray.rllib.utils.compression import pack as compress
 
 from rlrun.api.evaluation import evaluate
@@ -166,17 +168,31 @@ def classic_json(folder):
 @pytest.mark.parametrize(
     "write", [plain_columns, interleaved_columns, rllib_columns, rllib_episodes, classic_json]
 )
-def test_every_format_gives_the_same_steps_and_returns(write, tmp_path):
+def test_every_format_gives_the_same_steps(write, tmp_path):
     write(tmp_path)
-    data, rows = (
-        data_of("MARWIL", tmp_path, gamma=0.5, env_config=CONTINUOUS, train_batch_size=4),
-        np.arange(5),
-    )
-    found = {name: column.tolist() for name, column in data.transitions(rows).items()}
+    batch = data_of("IQL", tmp_path, env_config=CONTINUOUS, train_batch_size=4).transitions(np.arange(5))
+    found = {name: column[batch["rewards"].argsort()].tolist() for name, column in batch.items()}
     assert found == {name: STEPS[name] for name in found} | {"actions": IN_NETWORK_UNITS}
-    returns, weights, finals = data.returns(rows)
-    assert (returns.tolist(), weights.tolist()) == ([3, 4, 4, 16, 16], [0, 0, 0, 0.25, 0.5])
-    assert finals["obs"][3:].tolist() == [OBSERVATIONS[6].tolist()] * 2
+
+
+def test_marwils_value_targets_are_those_of_stock_rllib(tmp_path):
+    plain_columns(tmp_path)
+    settings = {"input": str(tmp_path), "env_config": CONTINUOUS, "gamma": 0.5, "train_batch_size": 4}
+    trainer = train("MARWIL", stop={"training_iteration": 1}, **settings).session.trainer
+    policy = trainer.policies.policies["default_policy"]
+    config = MARWILConfig().training(gamma=0.5)
+    stock = OfflinePreLearner.__new__(OfflinePreLearner)
+    stock.config = config
+    columns = {name: np.array(values) for name, values in STEPS.items()}
+    columns |= {name: columns[name].astype(np.float32) for name in ("obs", "new_obs")}
+    batch = config.build_learner_connector(policy.observation_space, policy.action_space)(
+        rl_module=trainer.learners["default_policy"].rllib.module,
+        batch={},
+        episodes=stock._map_to_episodes(columns | {"eps_id": np.arange(5)})["episodes"],
+        shared_data={},
+    )["default_policy"]
+    expected = np.asarray(batch["value_targets"])[np.asarray(batch["loss_mask"])]
+    np.testing.assert_allclose(trainer.cycle.batch(np.arange(5))["value_targets"], expected, rtol=1e-5)
 
 
 def test_cloning_needs_only_observations_and_actions(tmp_path):

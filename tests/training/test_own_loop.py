@@ -23,6 +23,7 @@ REPLAY = {
     "num_steps_sampled_before_learning_starts": 12,
     "min_sample_timesteps_per_iteration": 0,
     "min_time_s_per_iteration": 0,
+    "replay_buffer_config": {"capacity": 100},
 }
 
 
@@ -110,6 +111,16 @@ def test_replay_and_coefficients_outlast_a_checkpoint_on_disk(name, tmp_path):
     third.session.close()
     assert (third.last.error, third.counts.gradient_updates) == (None, 8)
     json.dumps(third.checkpoint.learned.values)
+
+
+def test_a_subclass_whose_learner_has_a_thread_learns_and_stops_on_the_step(tally):
+    config = {"train_batch_size": 20, "rollout_fragment_length": 10, "min_time_s_per_iteration": 0}
+    trial = own("Asynchronous", {"gradient_updates": 8}, **config, env_config={"tally": tally})
+    first = start(trial).finish()
+    assert first.last.stopped_by == "gradient_updates"
+    steps = first.counts.env_steps + 25
+    assert resume(first, trial, {"timesteps_total": steps}).finish().counts.env_steps == steps
+    assert read_tally(tally).steps == steps
 
 
 def test_the_same_seed_gives_the_same_weights():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rlrun.experiment.recordings import data_files
+from rlrun.rollout.fragment import under
 from rlrun.rollout.lanes import Columns
 from rlrun.training.batches import values_of
 from rlrun.training.cycles.cycle import Cycle, Step
@@ -45,13 +46,11 @@ class OfflineCycle(Cycle):
     def batch(self, rows: np.ndarray) -> Columns:
         if self._learns_q_values:
             return self.data.transitions(rows)
-        batch = self.data.decisions(rows)
-        if self._weighs_by_advantage:
-            returns, weights, finals = self.data.returns(rows)
-            if weights.any():
-                returns = returns + weights * values_of(self._learner.policy, finals)
-            batch["value_targets"] = returns.astype(np.float32)
-        return batch
+        if not self._weighs_by_advantage:
+            return self.data.decisions(rows)
+        batch, policy = self.data.transitions(rows), self._learner.policy
+        next_values = values_of(policy, under("new_", batch)) * ~batch["terminateds"]
+        return {**batch, "value_targets": batch["rewards"] + policy.config["gamma"] * next_values}
 
     def _set_cloning_phase(self) -> None:
         """CQL's loss counts its updates in the metrics, where it finds 1 each time. So move its threshold."""

@@ -18,14 +18,10 @@ from rlrun.training.offline.formats import NETWORK_UNITS, Steps, read_steps
 
 
 class DataSet:
-    """Without `outcomes`, only observations and actions are read.
-
-    A run is a stretch of steps in which each leads to the next. Only its last step stores what it led to.
-    """
+    """Without `outcomes`, only observations and actions are read."""
 
     def __init__(self, files: list[Path], policy: Policy, *, outcomes: bool, atari: bool = False) -> None:
         self._policy, self._outcomes, self._atari = policy, outcomes, atari
-        self._episode_numbers: dict[Any, int] = {}
         parts = [part for file in files for part in self._read(file)]
         if not parts:
             raise UserError(f"There are no steps in {', '.join(policy.config['input'])}.")
@@ -57,12 +53,6 @@ class DataSet:
             "terminateds": self._terminated[rows],
         }
 
-    def returns(self, rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], Columns]:
-        """Each row's return up to its run's end, the weight of the value there, and the observation there."""
-        ends = self._ends[rows]
-        weights = self._policy.config["gamma"] ** (ends - rows + 1) * ~self._terminated[ends]
-        return self._returns[rows], weights, _take(self._observations, self._next[ends])
-
     def _read(self, file: Path) -> Iterator[Columns]:
         try:
             for steps in read_steps(file, self._policy.observation_space, self._policy.action_space):
@@ -83,17 +73,9 @@ class DataSet:
         columns = policy.observations.encode(steps["obs"]) | self._network_actions(steps)
         if self._outcomes:
             columns |= prefixed("new_", policy.observations.encode(steps["new_obs"]))
-            numbers = self._episode_numbers
-            columns |= {
-                "rewards": np.array(steps["rewards"], np.float32),
-                "terminateds": np.array(
-                    steps["terminateds" if "dones" not in steps or "terminateds" in steps else "dones"], bool
-                ),
-                "eps_id": np.array(
-                    [numbers.setdefault(id_, len(numbers)) for id_ in steps.get("eps_id", [None] * count)]
-                ),
-                "t": np.array(steps.get("t", [0] * count), np.int64),
-            }
+            ends = "dones" if "dones" in steps and "terminateds" not in steps else "terminateds"
+            columns["terminateds"] = np.array(steps[ends], bool)
+            columns["rewards"] = np.array(steps["rewards"], np.float32)
             if not np.isfinite(columns["rewards"]).all():
                 raise UserError("it has a reward that is NaN or infinite.")
         if any(len(column) != count for column in columns.values()):
@@ -113,29 +95,17 @@ class DataSet:
         return policy.actions.from_recorded(parts, normalized=normalized)
 
     def _link(self, steps: Columns) -> Columns:
-        """Sorts the steps into runs. Returns them with each run's last observation after all the others."""
-        config = self._policy.config
-        order = np.lexsort((steps["t"], steps["eps_id"]))
-        for name in list(steps):
-            steps[name] = steps[name][order]
-        following = under("new_", steps)
-        goes_on = ~steps["terminateds"][:-1] & (steps["eps_id"][1:] == steps["eps_id"][:-1])
+        """The steps, with the observations that are not the next step's own after all the others."""
+        following, count = under("new_", steps), len(steps["rewards"])
+        is_next = np.arange(count) < count - 1
         for name, column in following.items():
-            goes_on &= (column[:-1] == steps[name][1:]).all(axis=tuple(range(1, column.ndim)))
-        last_rows = np.flatnonzero(np.append(~goes_on, True))
-        self._next = np.arange(1, len(order) + 1)
-        self._next[last_rows] = len(order) + np.arange(len(last_rows))
-        self._ends = np.repeat(last_rows, np.diff(last_rows, prepend=-1))
+            is_next[:-1] &= (column[:-1] == steps[name][1:]).all(axis=tuple(range(1, column.ndim)))
+        self._next = np.where(is_next, np.arange(1, count + 1), count + (~is_next).cumsum() - 1)
         self._rewards, self._terminated = steps["rewards"], steps["terminateds"]
-        if bound := self._atari if config["clip_rewards"] is None else config["clip_rewards"]:
+        setting = self._policy.config["clip_rewards"]
+        if bound := self._atari if setting is None else setting:
             self._rewards = np.sign(self._rewards) if bound is True else self._rewards.clip(-bound, bound)
-        returns = self._rewards.tolist()
-        for row in np.flatnonzero(goes_on)[::-1].tolist():
-            returns[row] += config["gamma"] * returns[row + 1]
-        self._returns = np.array(returns, np.float32)
-        return steps | {
-            name: np.concatenate([steps[name], column[last_rows]]) for name, column in following.items()
-        }
+        return steps | {name: np.concatenate([steps[name], new[~is_next]]) for name, new in following.items()}
 
 
 def _take(columns: Columns, rows: NDArray[Any]) -> Columns:

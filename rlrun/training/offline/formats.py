@@ -23,7 +23,7 @@ Steps = dict[str, Sequence[Any]]
 
 NETWORK_UNITS = "weights_seq_no"
 """RLlib's env runners add this column, and record actions as the network picked them."""
-SCALARS = ("rewards", "terminateds", "truncateds", "dones", "eps_id", "t", NETWORK_UNITS)
+SCALARS = ("rewards", "terminateds", "dones", NETWORK_UNITS)
 NESTED = ("obs", "new_obs", "actions", "actions_for_env")
 
 
@@ -74,8 +74,6 @@ def _episode(state: dict[str, Any]) -> Steps:
         "actions": actions,
         "rewards": rewards,
         "terminateds": is_last & bool(state["is_terminated"]),
-        "eps_id": [state["id_"]] * len(rewards),
-        "t": range(state["t_started"], state["t_started"] + len(rewards)),
         NETWORK_UNITS: (),
     }
 

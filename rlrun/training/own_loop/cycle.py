@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from ray.rllib.algorithms.dreamerv3.dreamerv3_rl_module import DreamerV3RLModule
 from ray.rllib.utils.replay_buffers.base import ReplayBufferInterface
 
 from rlrun.notices import RunFailure
@@ -68,8 +67,8 @@ class OwnLoopCycle(Cycle):
         if "action_dist_inputs" in rows.columns:
             rows = replace(rows, columns=policy.with_logp(rows.columns))
         episodes = to_episodes(rows, policy)
-        if isinstance(policy.module, DreamerV3RLModule):
-            # DreamerV3 never reads its stored states, which are far larger than most observations.
+        if not getattr(policy.module, "learns_from_stored_states", True):
+            # DreamerV3's are far larger than most observations, and would fill its replay buffer.
             for episode in episodes:
                 del episode.extra_model_outputs["state_out"]
         return episodes

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
-from ray.rllib.algorithms.dqn import DQNConfig
-from ray.rllib.algorithms.dreamerv3 import DreamerV3Config
+from ray.rllib.algorithms.dqn.default_dqn_rl_module import DefaultDQNRLModule
 
 from rlrun.experiment.findings import Invalid, suggestion
 from rlrun.experiment.load import load_experiments
@@ -66,7 +65,7 @@ def completed(trial: Trial) -> Trial:
         "env_config": dict(config.env_config),
         "graph_capture": False,
         "action_mask_key": None,
-        "epsilon": config.epsilon if type(config).get_default_learner_class is _Q_LEARNER else None,
+        "epsilon": config.epsilon if issubclass(module, DefaultDQNRLModule) else None,
         "exploration_temperature": None,
         "rl_module_spec": None if module.__module__.startswith("ray.") else {"module_class": module.__name__},
         SETTINGS: settings,
@@ -76,9 +75,6 @@ def completed(trial: Trial) -> Trial:
         complete["evaluation_config"] = {**complete["evaluation_config"], "explore": False}
     stop = {canonical_key(key, complete): limit for key, limit in trial.stop.items()}
     return replace(trial, env=checked.env, config=complete, stop=stop)
-
-
-_Q_LEARNER = DQNConfig.get_default_learner_class
 
 
 def canonical_key(key: str, config: Mapping[str, Any]) -> str:
@@ -104,7 +100,8 @@ def unknown_keys(trial: Trial) -> list[Notice]:
 
 
 def _for_dreamer(trial: Trial) -> dict[str, Any]:
-    known = {*vars(DreamerV3Config()), "learner_class", "rl_module_spec"} - KEPT_FROM_THE_LEARNER
+    defaults = algorithm_class(trial.run, ()).get_default_config()
+    known = {*vars(defaults), "learner_class", "rl_module_spec"} - KEPT_FROM_THE_LEARNER
     left_out = ("train_batch_size", "observation_filter", "callbacks")
     settings = {key: value for key, value in trial.config.items() if key in known and key not in left_out}
     if settings["rollout_fragment_length"] == "auto":
