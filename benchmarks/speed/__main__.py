@@ -9,6 +9,7 @@ The exit status is 1 if a contender failed or did other work than rlrun. A misse
 
 import argparse
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -67,6 +68,7 @@ def take_turn(results: Results, name: str, label: str, *, quick: bool) -> None:
 
 def main() -> int:
     arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the contender is ended too.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])  # Every contender inherits it.
     results = Results(arguments.results, workloads(quick=arguments.quick))
     for repeat in range(arguments.repeats):
