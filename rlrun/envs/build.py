@@ -62,8 +62,11 @@ def _bare_env(trial: Trial, context: EnvContext) -> Any:
         return _call(load_object(name, trial.search_path), context)
     try:
         return gymnasium.make(name, disable_env_checker=True, **context)
+    except gymnasium.error.DeprecatedEnv as error:
+        raise UserError(str(error)) from None
     except gymnasium.error.UnregisteredEnv as error:
-        raise UserError(f"{error} If your code registers {name}, list that module under `imports`.") from None
+        advice = f"If your code registers {name}, list that module under `imports`, or give it to --import."
+        raise UserError(f"{error} {advice}") from None
 
 
 def _register_atari(name: str, trial: Trial) -> None:

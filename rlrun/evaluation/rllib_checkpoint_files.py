@@ -11,7 +11,8 @@ from typing import Any
 
 from pyarrow.fs import LocalFileSystem
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.utils.checkpoints import Checkpointable
+from ray.rllib.utils.checkpoints import Checkpointable, try_import_msgpack
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.tune.registry import register_env
 
 from rlrun.notices import UserError
@@ -37,9 +38,7 @@ class Saved:
             self.modules = made_by(*module_arguments, **keywords)
             _restore(self.modules, path / MODULES)
             self.to_module, self.to_env = self._pipelines()
-            state = path / "env_runner/state.pkl"
-            counters = pickle.loads(state.read_bytes()) if state.is_file() else {}
-        self.env_steps = int(counters.get("num_env_steps_sampled_lifetime", 0))
+            self.env_steps = _env_steps(path)
         self.env_config = dict(config.env_config)
         self.settings = dict(_plain_settings(arguments[0]))
         self.env = env or _env_name(config.env, path)
@@ -122,6 +121,19 @@ def _require_parts(component: Checkpointable, folder: Path) -> None:
         if sum(name == other for other, _ in parts) > 1:
             raise UserError(f"{folder} had several {name} pieces, and RLlib saved the state of only one.")
         _require_parts(part, folder / name)
+
+
+def _env_steps(path: Path) -> int:
+    """DQN's exploration follows them."""
+    packed = path / "algorithm_state.msgpack"
+    state = (
+        try_import_msgpack(error=True).loads(packed.read_bytes(), strict_map_key=False)
+        if packed.is_file()
+        else pickle.loads((path / "algorithm_state.pkl").read_bytes())
+    )
+    metrics = MetricsLogger(root=True)
+    metrics.set_state(state["metrics_logger"])
+    return int(metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0))
 
 
 def _env_name(env: Any, path: Path) -> str:

@@ -64,7 +64,7 @@ class AlgorithmHooks:
             ),
             _counters=defaultdict(int),
         )
-        if not policies.trial.config["num_env_runners"]:
+        if sampler.hands and not policies.trial.config["num_env_runners"]:
             vars(self._algorithm)["env_runner"] = self._on_training_runners(lambda runner: runner)[0]
         sampler.on_replaced = lambda workers: self.call(
             "on_env_runners_recreated",

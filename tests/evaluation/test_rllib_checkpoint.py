@@ -135,6 +135,7 @@ def test_a_registered_name_is_replaced_by_env(ray_instance, tmp_path):
     tune.register_env("only-in-that-script", lambda config: gymnasium.make("CartPole-v1"))
     config = DQNConfig().environment("only-in-that-script").reporting(min_sample_timesteps_per_iteration=5)
     path = trained(config.rl_module(model_config={"fcnet_hiddens": [8]}), tmp_path).path
+    assert open_rllib_checkpoint(path)[0].saved.env_steps == 5
     for explore in (False, True):
         assert min(play_checkpoint(path, env="CartPole-v1", explore=explore, episodes=2)) >= 8
 

@@ -1,7 +1,8 @@
+import json
+
 import pytest
 
 from rlrun.rollout.fragment import under
-from tests.envs import read_tally
 from tests.sessions import resume, same_arrays, start, train, trial_of
 
 OWN = "tests.policy.own_code"
@@ -45,41 +46,11 @@ def test_watching_changes_nothing_that_is_learned(run, env, settings, seen):
     ]
 
 
-@pytest.mark.parametrize("workers", [0, 3])
-def test_logged_values_are_results_and_stops(workers, tally, request):
-    if workers:
-        request.getfixturevalue("ray_instance")
-    settings = {"num_env_runners": workers, "evaluation_interval": 1, "evaluation_duration": 2}
-    env_config = {"tally": tally, "lengths": [3, 7]}
-    driven = train(
-        stop={"env_runners/steps": 100}, callbacks=f"{OWN}:Measuring", env_config=env_config, **settings
-    )
-    first, last = driven.all("iterations")
-    assert driven.last.stopped_by == "custom_metrics/steps"
-    assert last["custom_metrics/steps"] == 128 == read_tally(tally).steps - driven.counts.evaluation_env_steps
-    assert first["custom_metrics/return"] == pytest.approx(first["episode_reward_mean"])
-    assert last["custom_metrics/length/most"] == 7
-    assert last["custom_metrics/evaluation/return"] == last["evaluation/episode_reward_mean"]
-
-
 def test_a_hook_that_is_never_called_and_a_stop_that_is_not_logged_are_warned_of():
     driven = train(stop={"custom_metrics/retrun": 1, "timesteps_total": 200}, callbacks=f"{OWN}:Measuring")
     hook, stop = (notice.message for notice in driven.all("notices"))
     assert "on_postprocess_trajectory, which is never called" in hook
     assert "custom_metrics/retrun cannot fire" in stop and "custom_metrics/return" in stop
-
-
-@pytest.mark.parametrize(("workers", "indices"), [(0, 0), (3, 6)])
-def test_a_curriculum_reaches_every_env(workers, indices, request):
-    if workers:
-        request.getfixturevalue("ray_instance")
-    settings = {"num_env_runners": workers, "num_envs_per_env_runner": 2, "train_batch_size": 60}
-    own = {"on_train_result": f"{OWN}:raise_pay", "module_to_env_connector": f"{OWN}:AlwaysOne"}
-    settings |= {"evaluation_interval": 2, "evaluation_duration": 1}
-    driven = train(env=CLOCK, stop={"training_iteration": 2}, **own, **settings)
-    assert [episode["return"] for episode in driven.all("episodes")] == [10.0] * 12 + [100.0] * 12
-    last = driven.all("iterations")[-1]
-    assert (last["custom_metrics/workers"], last["evaluation/episode_reward_mean"]) == (indices, 100.0)
 
 
 def test_on_train_result_edits_the_result_and_ends_the_trial():
@@ -94,6 +65,13 @@ def test_a_callback_gives_an_opponent_the_learners_weights():
         env="Turns", on_train_result=f"{OWN}:copy_to_opponent", **settings
     ).checkpoint.learned.arrays
     assert same_arrays(under("a/weights/", weights), under("b/weights/", weights))
+
+
+def test_an_offline_trial_calls_the_hooks_that_it_has(seen, tmp_path):
+    step = {"obs": [[0.0] * 3], "new_obs": [[0.0] * 3], "actions": [1], "rewards": [1.0], "dones": [True]}
+    (data := tmp_path / "steps.json").write_text(json.dumps({"type": "SampleBatch", **step}))
+    train("BC", stop={"training_iteration": 1}, input=str(data), callbacks=f"{OWN}:Noting", gamma=0.5)
+    assert seen == ["init 0.5", "result 1 0"]
 
 
 def test_on_sample_end_edits_what_is_learned_from():

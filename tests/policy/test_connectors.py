@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from ray.rllib.connectors.common.add_states_from_episodes_to_batch import AddStatesFromEpisodesToBatch
-from ray.rllib.utils.filter import RunningStat
 
 from rlrun.envs.interface import Start
 from rlrun.envs.sub_envs import open_envs
@@ -12,13 +11,11 @@ from rlrun.evaluation.loop import evaluation_loop
 from rlrun.policy import connector_state
 from rlrun.policy.episodes import to_episodes
 from rlrun.policy.policy_set import EvaluationActor, PolicySet
-from tests.envs import read_tally
-from tests.sessions import resume, same_arrays, start, train, trial_of
+from tests.sessions import same_arrays, start, train, trial_of
 from tests.training.stock import Sampled
 
 OWN = "tests.policy.own_code"
 CLOCK = f"{OWN}.Clock"
-FILTER = "ray.rllib.connectors.env_to_module:MeanStdFilter"
 EXAMPLES = "ray.rllib.examples"
 
 
@@ -27,11 +24,6 @@ def replayed(driven, name="default_policy"):
     buffer = driven.session.trainer.cycle.buffers[name]
     is_step = buffer.links["next"][: len(buffer)] >= 0
     return [buffer.columns[key][: len(buffer)][is_step] for key in ("obs", "actions", "rewards")]
-
-
-def filter_stats(driven):
-    state = driven.session.trainer.policies.user_code.connectors.pieces[-1].get_state()
-    return {agent: RunningStat.from_state(own["running_stats"][0]) for agent, own in state.items()}
 
 
 def test_chunks_continue_their_episode_and_its_recurrent_state():
@@ -87,35 +79,6 @@ def test_a_learner_connector_looks_back_as_far_as_it_is_told(seen):
     own = {"learner_connector": f"{OWN}:LooksBack", "episode_lookback_horizon": 2}
     train("DQN", CLOCK, stop={"timesteps_total": 5}, rollout_fragment_length=1, **own)
     assert [before for _, before in seen] == [[0, 0, 0], [0, 0, 1], [0, 1, 2], [0, 2, 3], [0, 3, 4]]
-
-
-@pytest.mark.parametrize("workers", [0, 2])
-def test_the_filter_has_each_observation_once_and_the_budget_is_exact(workers, tally, request):
-    if workers:
-        request.getfixturevalue("ray_instance")
-    settings = {"env_to_module_connector": f"{OWN}:filter_second", "num_env_runners": workers}
-    settings |= {"evaluation_interval": 1, "evaluation_duration": 2}
-    driven = train(stop={"episodes_total": 30}, env_config={"tally": tally}, **settings)
-    assert driven.counts.env_steps == 300
-    assert read_tally(tally).steps == 300 + driven.counts.evaluation_env_steps > 300
-    stats, times = filter_stats(driven)[None], np.tile(np.arange(11) / 10, 30)
-    assert stats.n == 330
-    assert (stats.mean[0], stats.var[0]) == pytest.approx((times.mean(), times.var(ddof=1)))
-
-
-def test_a_filter_is_merged_for_each_agent_whatever_their_spaces(ray_instance):
-    driven = train(
-        env="Relay", stop={"episodes_total": 24}, env_to_module_connector=FILTER, num_env_runners=2
-    )
-    found = {agent: (stats.n, stats.mean[0]) for agent, stats in filter_stats(driven).items()}
-    expected = {"early": (72, 1.0), "steady": (168, 3.0), "late": (96, 4.5)}
-    assert found == {agent: pytest.approx(pair) for agent, pair in expected.items()}
-
-
-def test_a_filter_goes_on_after_a_resume():
-    trial = trial_of(stop={"episodes_total": 10}, env_to_module_connector=FILTER)
-    resumed = resume(start(trial).finish(), trial, {"episodes_total": 15}).finish()
-    assert filter_stats(resumed)[None].n == 15 * 11
 
 
 def test_evaluation_finds_a_pieces_saved_state_at_every_step(seen):

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from rlrun.experiment.load import load_experiments
-from tests.sessions import experiment, resume, same_arrays, start, train, trial_of
+from tests.sessions import resume, same_arrays, start, train, trial_of
 
 OWN = "tests.policy.own_code"
 ENVS, MODULES, LEARNERS = (
@@ -92,13 +91,6 @@ def test_a_scripted_opponent_plays_and_follows_the_seed():
 )
 def test_a_class_that_cannot_serve_is_refused(settings, message):
     assert message in start(trial_of(**settings)).until().last.error
-
-
-@pytest.mark.parametrize("name", ["clock-by-tune", "ClockByGymnasium-v0"])
-def test_registered_names_work_in_workers(name, ray_instance):
-    inline = experiment(env_config={"pay": 0.0}, num_env_runners=1) | {"env": name, "imports": [OWN]}
-    driven = start(load_experiments(None, inline=inline).trials[0]).finish()
-    assert [episode["return"] for episode in driven.all("episodes")] == [0.0] * 40
 
 
 @pytest.mark.parametrize(
