@@ -29,7 +29,7 @@ def init(
       rlrun init pendulum.yaml --env Pendulum-v1 --run SAC
     """
     from rlrun.experiment.load import load_experiments
-    from rlrun.experiment.starters import check_has_starter, starter_text
+    from rlrun.experiment.starters import check_has_starter, starter_notices, starter_text
 
     path = Path(file).expanduser() if file else None
     if path and path.suffix not in (".yaml", ".yml"):
@@ -51,7 +51,7 @@ def init(
         ) from None
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from None
-    print_notices(checked.notices)
+    print_notices([*checked.notices, *starter_notices(checked.trials[0])])
     if as_json:
         print_json({"schema": 1, "file": str(path)})
     else:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from rlrun.experiment.algorithms import DQN, OFFLINE, SAC, is_import_path
+from rlrun.experiment.algorithms import DQN, OFFLINE, SAC, VTRACE, is_import_path
 from rlrun.experiment.installed import ATARI_IDS, GYMNASIUM_ENVS
 from rlrun.experiment.trial import Trial
 from rlrun.experiment.writing import as_yaml
-from rlrun.notices import UserError
+from rlrun.notices import Notice, UserError
 
 _SAMPLING = {"num_env_runners": 0, "num_envs_per_env_runner": 8}
 _VTRACE = {
@@ -112,6 +112,13 @@ def check_has_starter(run: str) -> None:
     """A name that is no algorithm at all is left for the reading of the settings to refuse."""
     if run.upper() in (*OFFLINE, "DREAMERV3") or is_import_path(run):
         raise UserError(f"There are starter files for {', '.join(STARTERS)}, but none for {run}.")
+
+
+def starter_notices(trial: Trial) -> list[Notice]:
+    if trial.run in VTRACE and GYMNASIUM_ENVS.get(str(trial.env), {}).get("continuous_actions"):
+        message = f"{trial.run}'s starter suits discrete actions. On {trial.env}, start from PPO or SAC."
+        return [Notice(level="warning", code="untuned", message=message)]
+    return []
 
 
 def starter_text(trial: Trial, *, name: str) -> str:

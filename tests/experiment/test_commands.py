@@ -84,6 +84,11 @@ def test_a_starter_file_plans_without_a_warning(tmp_path, algorithm):
     assert run(["explain-stop", str(path), "--strict"]) == 0
 
 
+def test_init_warns_where_its_settings_do_not_suit(tmp_path, capfd):
+    assert run(["init", str(tmp_path / "a.yaml"), "--env", "Pendulum-v1", "--run", "APPO"]) == 0
+    assert "start from PPO or SAC" in capfd.readouterr().err
+
+
 def test_init_never_overwrites(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run(["init"]) == 0
