@@ -56,9 +56,11 @@ def test_schema_prints_the_schema(capfd):
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
-def test_the_schema_accepts_a_shipped_file_and_its_resolved_form(validator, path):
+def test_the_schema_accepts_a_shipped_file_and_its_resolved_form(validator, path, write):
     validator.validate(yaml.safe_load(path.read_text()))
-    validator.validate(load_experiments(path).resolved)
+    # A file that learns from recorded data names a data set that is not shipped.
+    overrides = [f"config.input={write('', '0.parquet')}"] * (" input:" in path.read_text())
+    validator.validate(load_experiments(path, overrides=overrides).resolved)
 
 
 @pytest.mark.parametrize(
