@@ -101,7 +101,7 @@ def _print_groups(evaluation: Evaluation) -> None:
     several = len({group.experiment for group in groups}) > 1
     rows = [
         {
-            "settings": " ".join(filter(None, [several and group.experiment, params_as_text(group.params)])),
+            "settings": " ".join(filter(None, [group.experiment * several, params_as_text(group.params)])),
             "seeds": str(len(group.checkpoints)),
             "return": _number(group.return_mean),
             "95% interval": _range(group.return_ci95),

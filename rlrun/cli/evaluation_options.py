@@ -1,6 +1,7 @@
 """What `evaluate`, `compare` and `export` share: their options, and how they run and end."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from rlrun.notices import UserError
+
+_ECHO_SECONDS = 0.5
 
 Checkpoint = Annotated[
     Path,
@@ -76,12 +79,12 @@ def play_and_report(
     from rlrun.cli.output import err, notice_as_json, print_json, print_notices, stdout_to_stderr
     from rlrun.spreadsheets import write_csv
 
-    heard = []
+    heard: dict[float, int] = {}
 
     def interrupt(number: int, _frame: object) -> None:
-        heard.append(number)
         # `timeout` and batch systems deliver one request twice; closing the envs must not be cut by that.
-        if len(heard) != 2:
+        if time.monotonic() - max(heard, default=-_ECHO_SECONDS) >= _ECHO_SECONDS:
+            heard[time.monotonic()] = number
             raise KeyboardInterrupt
 
     check_writable(csv)
@@ -108,4 +111,4 @@ def play_and_report(
             err.print(f"Wrote {csv}", soft_wrap=True)
     gc.freeze()  # Or Python would search torch's modules for garbage on its way out.
     if stopped:
-        raise typer.Exit(143 if heard[:1] == [signal.SIGTERM] else 130)
+        raise typer.Exit(143 if signal.SIGTERM in heard.values() else 130)

@@ -1,5 +1,6 @@
 """Whether trained policies can play an env."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from gymnasium import spaces
@@ -21,19 +22,18 @@ def check_fit(policies: PolicySet, shape: EnvShape) -> None:
             f"{trial.id} was trained on a {policies.shape.kind} env, and {trial.env} is a {shape.kind} one.\n"
             + _ADVICE
         )
+    trained = {
+        name: pair for agent, pair in policies.shape.spaces.items() for name in _players(policies, agent)
+    }
     for agent, (observation_space, action_space) in shape.spaces.items():
-        for name in {policies.mapping(agent, episode) for episode in range(TRIAL_EPISODES)}:
-            policy = policies.policies.get(name)
-            if policy is None:
-                raise UserError(f"{trial.id} has no policy {name}, which is to play {agent!r}.\n{_ADVICE}")
-            expected = policy.observation_space
-            if trial.config["env_to_module_connector"]:
-                # The policy's space is what the connectors made of the env's.
-                expected = policies.shape.spaces.get(agent, (expected,))[0]
-            if layout(observation_space) != layout(expected):
-                kind, given, learned = "observation", observation_space, expected
-            elif action_space != policy.action_space:
-                kind, given, learned = "action", action_space, policy.action_space
+        for name in _players(policies, agent):
+            if name not in trained:
+                raise UserError(f"{trial.id} has no trained policy {name}, to play {agent!r}.\n{_ADVICE}")
+            observed, acted = policies.shape.spaces.get(agent, trained[name])
+            if layout(observation_space) != layout(observed):
+                kind, given, learned = "observation", observation_space, observed
+            elif action_space != acted:
+                kind, given, learned = "action", action_space, acted
             else:
                 continue
             whose = f" of {agent!r}" if shape.multi_agent else ""
@@ -41,6 +41,10 @@ def check_fit(policies: PolicySet, shape: EnvShape) -> None:
                 f"The {kind} space{whose} in {trial.env} does not match the checkpoint's.\n"
                 f"env:        {given}\ncheckpoint: {learned}\n{_ADVICE}"
             )
+
+
+def _players(policies: PolicySet, agent: Hashable) -> set[str]:
+    return {policies.mapping(agent, episode) for episode in range(TRIAL_EPISODES)}
 
 
 def layout(space: spaces.Space[Any]) -> list[Any]:

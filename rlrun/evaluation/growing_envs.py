@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
 import psutil
 import torch
@@ -30,13 +31,15 @@ class GrowingEnvs(SeparateEnvs):
         self.count, self._build = places, build
         self.draws_globally = False
         """Whether a step has used the process's random streams, which all sub-envs share."""
+        self.ignores_seeds = False
+        """Then its episodes may follow from its own state, and a second instance would only repeat them."""
         self._ticks = 0
         self._fastest_step = float("inf")
 
     @property
     def worth_having(self) -> int:
         """How many sub-envs would make the evaluation faster, and leave its result as it is."""
-        if self._ticks < WATCHED_TICKS or self.draws_globally:
+        if self._ticks < WATCHED_TICKS or self.draws_globally or self.ignores_seeds:
             return 1
         return min(self.count, int(TICK_SECONDS / max(self._fastest_step, 1e-7)))
 
@@ -55,7 +58,11 @@ class GrowingEnvs(SeparateEnvs):
             random.seed(seed)
             np.random.seed(seed)
             torch.default_generator.manual_seed(seed)
-            yield self.adapters[sub_env].reset(start)
+            adapter, before = self.adapters[sub_env], None if self._ticks else _global_streams()
+            turn = adapter.reset(start)
+            if before is not None and isinstance(adapter.env, gymnasium.Env):
+                self.ignores_seeds = adapter.env.np_random_seed != start.seed and before == _global_streams()
+            yield turn
 
     def step(self, steps: Sequence[Step]) -> Iterator[Turn]:
         self._ticks += 1

@@ -137,13 +137,12 @@ def _help(
 
 
 def _play(player: Player, subject: Subject, request: Request, counter: Any) -> Iterator[News | Exception]:
-    is_open = False
+    envs = None
     try:
-        player.open(subject.trial)
-        is_open = True
-        yield from player.play(subject, _claims(counter, request.episodes))
+        envs = player.open(subject.trial)
+        yield from player.play(subject, envs, _claims(counter, request.episodes))
     except Exception as error:
-        if not is_open and request.workers is None:
+        if envs is None and request.workers is None:
             yield News(notices=(no_more_envs(error),), done=True)
         else:
             yield error if isinstance(error, UserError) else RunFailure(failure_text(error))

@@ -56,7 +56,8 @@ class Player:
         model = trial.config["model_config"]
         atari = [model.get(key) for key in ("dim", "grayscale", "framestack")]
         settings = (trial.env, trial.wrappers, trial.config["env_config"], trial.search_path, atari)
-        if self._envs is not None and settings == self._settings:
+        starts_afresh = isinstance(self._envs, GrowingEnvs) and self._envs.ignores_seeds
+        if self._envs is not None and settings == self._settings and not starts_afresh:
             return self._envs
         self.close()
         self._settings, self._may_grow = settings, self._request.num_envs is None
@@ -72,10 +73,11 @@ class Player:
                 self._envs.grow()
         return self._envs
 
-    def play(self, subject: Subject, indices: Iterator[int]) -> Generator[News, None, None]:
-        request, envs = self._request, self.open(subject.trial)
+    def play(self, subject: Subject, envs: SubEnvs, indices: Iterator[int]) -> Generator[News, None, None]:
+        request = self._request
         actor = subject.actor(envs.shape, explore=request.explore)
         seed_process(derive_seed(request.seed, STREAM))
+        self._all_taken = False
         with ExitStack() as stack:
             observer, recording = open_viewer(request, subject.trial, envs, stack), None
             if request.record:
@@ -100,7 +102,7 @@ class Player:
                 done = loop.spend(seconds=SLICE_SECONDS)
                 self.play_seconds += time.monotonic() - began
                 if not done and isinstance(envs, GrowingEnvs):
-                    self._consider_growing(envs, loop)
+                    self._consider_growing(envs)
                 if done and recording:
                     recording.flush()
                 yield self.news(done=done)
@@ -121,9 +123,14 @@ class Player:
         return max(1, resident_bytes() - self._bytes_before) / len(self._envs.instances)
 
     def close(self) -> None:
+        """What was played stays good. Ctrl-C also ends an env's own processes, and closing it then fails."""
         envs, self._envs = self._envs, None
-        if envs is not None:
-            envs.close()
+        try:
+            if envs is not None:
+                envs.close()
+        except Exception as error:
+            message = f"The env could not be closed: {failure_text(error).splitlines()[-1]}"
+            self._notices.append(Notice(level="warning", code="env-close", message=message))
 
     def _build(self, trial: Trial, index: int) -> SubEnvs:
         mode = "human" if self._request.render else "rgb_array" if self._request.video else None
@@ -152,10 +159,11 @@ class Player:
                 )
                 start = replace(start, seed=first.seed)
             yield start
+        self._all_taken = True
 
-    def _consider_growing(self, envs: GrowingEnvs, loop: Loop) -> None:
+    def _consider_growing(self, envs: GrowingEnvs) -> None:
         """Building never takes longer than playing has, so a costly env is not built again for nothing."""
-        if not self._may_grow or None in loop.episodes[: len(envs.instances)]:
+        if not self._may_grow or self._all_taken:
             return
         most = min(envs.worth_having, 8 * len(envs.instances))
         if most > len(envs.instances):

@@ -1,5 +1,6 @@
 """Plays each checkpoint's episodes, in as many processes and sub-envs as pay."""
 
+import gc
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -27,6 +28,8 @@ EPISODES_FOR_A_PROCESS = 4
 SECONDS_BEFORE_HELP = 0.1
 SECONDS_UNTIL_STALLED = 5.0
 SHARE_OF_MEMORY = 0.5
+OBJECTS_OF_A_TICK = 20 * MOST_SUB_ENVS
+"""They are freed in the next tick, and with a lower threshold would be searched for garbage in each."""
 
 
 class Playing:
@@ -54,17 +57,17 @@ class Playing:
             stack.enter_context(headless(request))
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
+            stack.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(OBJECTS_OF_A_TICK)
             others = helpers.Helpers(self._subjects, request, self._room, count=self._processes - 1)
             player = Player(request, self._room, worker=0)
             stack.enter_context(closing(others))
+            stack.callback(lambda: self._book(player.news()))
+            stack.enter_context(closing(player))
             try:
-                with closing(player):
-                    for index, subject in enumerate(self._subjects):
-                        self._current = index
-                        self._play(subject, player, others)
-            except KeyboardInterrupt:
-                self._book(player.news())
-                raise
+                for index, subject in enumerate(self._subjects):
+                    self._current = index
+                    self._play(subject, player, others)
             except (UserError, RunFailure):
                 raise
             except Exception as error:
@@ -98,10 +101,11 @@ class Playing:
         if may_get_help and self._request.workers:
             others.engage(self._current, most=others.count)
             may_get_help = False
-        with closing(player.play(subject, indices)) as playing:
+        with closing(player.play(subject, envs, indices)) as playing:
             for news in playing:
                 self._book(news)
                 longest = news.longest_running
+                may_get_help = may_get_help and not getattr(envs, "ignores_seeds", False)
                 if may_get_help and player.play_seconds > SECONDS_BEFORE_HELP + 2 * player.last_build_seconds:
                     fitting = int(self._room.memory_bytes * self._processes / player.bytes_per_env) - 1
                     others.engage(self._current, most=max(0, min(fitting, others.unclaimed)))
@@ -177,6 +181,12 @@ def _findings(envs: SubEnvs, request: Request) -> list[Notice]:
             f"{envs.count} sub-envs."
         )
         return [Notice(level="warning", code="vector-env", message=message)]
+    if envs.ignores_seeds:
+        message = (
+            "The env's reset does not call super().reset(seed=seed), so seeds may not fix its episodes.\n"
+            "Such an env is played on one instance, unless --num-envs or --workers asks for more."
+        )
+        return [Notice(level="info", code="unseeded-env", message=message)]
     if not envs.draws_globally or len(envs.instances) == 1:
         return []
     message = (

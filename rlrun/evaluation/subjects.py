@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from rlrun.policy.policy_set import PolicySet
     from rlrun.rollout.lanes import Actor
 
+CALLS_BEFORE_CAPTURE = 6000
+"""The first capture of a process imports torch's compiler, which takes as long as this many calls."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
@@ -40,7 +43,11 @@ class Subject:
     def policies(self) -> "PolicySet":
         from rlrun.policy.policy_set import PolicySet
 
-        return PolicySet.from_state(self.trial, self.checkpoint.read_learned())
+        policies = PolicySet.from_state(self.trial, self.checkpoint.read_learned())
+        for policy in policies.policies.values():
+            for chooser in policy.choosers.values():
+                chooser.after = max(chooser.after, CALLS_BEFORE_CAPTURE)
+        return policies
 
     def actor(self, shape: "EnvShape", *, explore: bool) -> "Actor":
         """Raises UserError if the env's spaces are not those that it learned with."""
@@ -139,9 +146,8 @@ def _changed(
             raise UserError(
                 f"--set {'.'.join(path)} names a key within a value that is no mapping."
             ) from None
-    # What is typed here is looked for here first.
-    here = [str(Path.cwd())]
-    folders = [*here, *trial.search_path] if env or imports else [*trial.search_path, *here]
+    # Code that the command names, or that a checkpoint away from its run needs, is in the working folder.
+    folders = [str(Path.cwd())] * bool(env or imports or not trial.search_path) + list(trial.search_path)
     return replace(
         Trial(**data), env=env or trial.env, imports=(*trial.imports, *imports), search_path=tuple(folders)
     )

@@ -106,7 +106,7 @@ def _examples(whole: WholePolicy) -> Iterator[tuple[list[Lane], Columns]]:
 
 def _tamed(leaf: Any, seed: int) -> spaces.Space[Any]:
     """Many envs give the largest float as a bound, and samples up to it would overflow."""
-    if isinstance(leaf, spaces.Box) and leaf.dtype.kind == "f":
+    if leaf.dtype.kind == "f":
         low = np.where(leaf.low < -1e4, -np.inf, leaf.low).astype(leaf.dtype)
         leaf = spaces.Box(
             low, np.where(leaf.high > 1e4, np.inf, leaf.high).astype(leaf.dtype), dtype=leaf.dtype.type

@@ -101,7 +101,7 @@ def _for_env(actions: torch.Tensor, leaf: Any) -> torch.Tensor:
         low, high = torch.tensor(leaf.low), torch.tensor(leaf.high)
         actions = low + (actions + 1.0) * (high - low) / 2.0 if leaf.scales else actions
         actions = torch.minimum(torch.maximum(actions, low), high) if leaf.clips else actions
-        actions = actions if space.dtype.kind == "f" else actions.round()
+        actions = actions if np.dtype(space.dtype).kind == "f" else actions.round()
     actions = actions.reshape(-1, *space.shape)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         actions = actions + torch.tensor(space.start)

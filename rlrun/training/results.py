@@ -61,9 +61,10 @@ def mean(values: Iterable[float]) -> float | None:
 def episode_metrics(episodes: Sequence[Record]) -> Metrics:
     returns = [episode["return"] for episode in episodes]
     parts = defaultdict(list)
+    if any("success" in episode for episode in episodes):
+        # Many envs report `is_success` only on success.
+        parts["success_rate"] = [episode.get("success", False) for episode in episodes]
     for episode in episodes:
-        if "success" in episode:
-            parts["success_rate"].append(episode["success"])
         for agent, value in episode.get("agent_returns", {}).items():
             parts[f"agent_reward_mean/{agent}"].append(value)
             if agent in episode["policies"]:

@@ -77,6 +77,19 @@ class Walk(gymnasium.Env):
         note(self._log, "closed")
 
 
+class Playlist(Walk):
+    """Takes no notice of seeds: its n-th episode pays n a step."""
+
+    played = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.played += 1
+        return super().reset(options={"length": 10, "pay": self.played})
+
+    def close(self):
+        raise OSError("already gone")
+
+
 def walk_without_modes(log=None):
     return Walk(log)
 

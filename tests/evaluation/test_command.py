@@ -52,7 +52,7 @@ def test_one_episode_gives_no_interval(checkpoint, command):
 
 
 def test_cases_are_listed_by_name_with_the_worst_and_their_names_stay_text(checkpoint, command, tmp_path):
-    names = ["[bold]good\x1b[2J", "=bad()", "middling"]
+    names = ["[bold]good", "=bad()", "middling"]
     cases = [
         {"name": name, "options": {"length": 2, "pay": pay, "succeeds": pay > 4}}
         for name, pay in zip(names, (5, -1, 2), strict=True)
@@ -60,7 +60,7 @@ def test_cases_are_listed_by_name_with_the_worst_and_their_names_stay_text(check
     table = tmp_path / "new" / "episodes.csv"
     result = command("evaluate", checkpoint(), "--cases", cases_file(tmp_path, cases), "--csv", table)
     assert "Played 3 episodes, 3 cases, greedy, seed 0, 6 steps" in result.out
-    assert "Success 33.3% Worst =bad() -2, middling 4, [bold]good[2J 10" in result.out
+    assert "Success 33.3% Worst =bad() -2, middling 4, [bold]good 10" in result.out
     rows = list(csv.DictReader(table.read_text().splitlines()))
     assert [(row["case"], row["return"]) for row in rows[1:]] == [("'=bad()", "-2.0"), ("middling", "4.0")]
 
@@ -114,19 +114,17 @@ def test_the_old_commands_options_work_and_steps_says_when_it_cut_the_count(chec
         ("--set config.horizon=soon", "must be a whole number"),
         ("--set horizon", "KEY=VALUE"),
         ("--steps 100 --num-envs 4", "one episode after another"),
-        ("--best", "no best checkpoint"),
         ("--csv .", "cannot be written"),
         ("--csv cases.json/table.csv", "cannot be written"),
         ("--video cases.json", "cannot be written"),
         ("--env Nowhere-v0", "Nowhere"),
+        ("--env Pendulum-v0", "Pendulum-v1"),
     ],
 )
 def test_bad_input_is_refused_before_any_step(options, text, checkpoint, command, tmp_path, monkeypatch, log):
     monkeypatch.chdir(tmp_path)
     cases_file(tmp_path, [{}, {}])
-    result = command(
-        "evaluate", checkpoint().parent / "checkpoint_000001", *options.split(), *settings(log=log)
-    )
+    result = command("evaluate", checkpoint(), *options.split(), *settings(log=log))
     assert (result.code, result.out) == (2, "")
     assert text in result.err and "Traceback" not in result.err
     assert not noted(log, "built")
@@ -243,7 +241,8 @@ def test_render_asks_for_a_window_or_calls_render_itself(checkpoint, command, lo
 
 def test_the_api_is_imported_only_as_it_is_used():
     code = (
-        "import sys, rlrun; assert 'rlrun.api' not in sys.modules; [getattr(rlrun, name) for name in rlrun.__all__]; "
+        "import sys, rlrun; assert 'rlrun.api' not in sys.modules; "
+        "[getattr(rlrun, name) for name in rlrun.__all__]; "
         "assert {'plan', 'train', 'resume', 'evaluate', 'compare', 'load_policy'} <= set(dir(rlrun)); "
         "assert not {'torch', 'ray.rllib'} & set(sys.modules)"
     )

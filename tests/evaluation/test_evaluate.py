@@ -13,9 +13,9 @@ import torch
 import rlrun
 from rlrun.evaluation import helpers, playing
 from tests.envs import read_tally
-from tests.evaluation.folders import MEMORY, env_config, outcomes
+from tests.evaluation.folders import MEMORY, SIMULATORS, WALK, env_config, outcomes
 from tests.evaluation.simulators import noted
-from tests.sessions import ENVS
+from tests.sessions import ENVS, train
 
 KINDS = {
     "feed-forward": {},
@@ -111,6 +111,14 @@ def test_an_env_that_can_exist_only_once_is_evaluated_with_that_one(checkpoint, 
     assert [notice.code for notice in found.notices] == ["env-instances"]
 
 
+def test_an_env_that_ignores_seeds_is_not_cloned_and_failing_to_close_loses_nothing(checkpoint, two_cpus):
+    found = rlrun.compare(checkpoint(), checkpoint(), episodes=100, env=f"{SIMULATORS}:Playlist")
+    assert [(pair.return_a, pair.return_b) for pair in found.pairs] == [
+        (10 * n, 10 * n) for n in range(1, 101)
+    ]
+    assert [notice.code for notice in found.evaluation.notices] == ["unseeded-env", "env-close"]
+
+
 def test_max_env_instances_lowers_the_defaults_and_refuses_more(checkpoint, log, two_cpus):
     folder = checkpoint(top={"max_env_instances": 2})
     rlrun.evaluate(folder, episodes=200, overrides=env_config(log=log))
@@ -153,6 +161,12 @@ def test_cases_go_through_reset_and_repeats_get_fresh_seeds(checkpoint, log):
         ("case-2", 2),
     ]
     assert group.success_rate == pytest.approx(1 / 3)
+
+
+def test_evaluation_during_training_counts_successes_in_the_same_way():
+    cases = [{"options": {"succeeds": True}}, {}, {}, {}]
+    driven = train("PPO", WALK, stop={"timesteps_total": 64}, evaluation_interval=1, evaluation_cases=cases)
+    assert driven.all("iterations")[-1]["evaluation/success_rate"] == 0.25
 
 
 def test_the_env_config_of_evaluation_applies_and_set_goes_over_it(checkpoint):

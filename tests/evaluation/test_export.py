@@ -119,7 +119,7 @@ def test_with_a_filter_an_lstm_and_lopsided_bounds_all_four_ways_act_alike(check
     result = command("export", folder, "--onnx", file)
     assert result.code == 0, result.err
     assert (
-        "input state float32 batch x 18 input reward float32 batch output action float32 batch x 2"
+        "input state float32 batch x 34 input reward float32 batch output action float32 batch x 2"
         in result.out
     )
     loaded = rlrun.load_policy(folder)

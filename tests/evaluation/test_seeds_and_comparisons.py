@@ -68,8 +68,9 @@ def test_a_sweep_has_a_group_for_each_setting_and_no_overall_mean(runs, command)
     assert "lr=0.1 2" in command("evaluate", runs / "sweep", "--episodes", 2).out
     alone = command("evaluate", runs / "sweep", "--episodes", 4, "--trial", 3, "--json").data
     assert alone["episodes"] == data["episodes"][12:] and alone["groups"][0]["interval_over"] == "episodes"
-    with pytest.raises(rlrun.UserError, match="4 trials. Pick one"):
+    with pytest.raises(rlrun.UserError, match=r"4 trials. Pick one"):
         rlrun.load_policy(runs / "sweep")
+    assert "no best checkpoint" in command("evaluate", runs / "sweep", "--best").err
 
 
 def test_two_checkpoints_are_compared_episode_by_episode(runs, command, tmp_path):
@@ -128,7 +129,7 @@ def test_an_interrupted_comparison_keeps_only_the_episodes_that_both_finished(ru
 
 
 def test_sides_that_cannot_be_paired_are_refused_or_warned_of(runs, checkpoint):
-    with pytest.raises(rlrun.UserError, match="2 different settings.*\n.*--trial-b"):
+    with pytest.raises(rlrun.UserError, match=r"2 different settings.*\n.*--trial-b"):
         rlrun.compare(runs / "slow", runs / "sweep")
     with pytest.raises(rlrun.UserError, match="no episodes in common"):
         rlrun.compare(checkpoint(), checkpoint("Counting"))
