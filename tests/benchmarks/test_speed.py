@@ -8,6 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from benchmarks.speed import __main__ as command
 from benchmarks.speed import processes
 from benchmarks.speed.contenders import steady_figures
 from benchmarks.speed.results import Results
@@ -112,3 +113,18 @@ print(child.pid)
         while left.status() != psutil.STATUS_ZOMBIE:
             assert time.monotonic() < deadline
             time.sleep(0.05)
+
+
+def test_both_thread_settings_are_tried_once_and_the_better_is_repeated(results, monkeypatch):
+    tried = []
+
+    def measure(program, job):
+        tried.append(job["threads"])
+        return {"seconds": 1.0, "steady": 1 / job["threads"]}
+
+    monkeypatch.setattr(command, "measure", measure)
+    for _ in range(3):
+        command.take_turn(results, "ppo-pendulum", "SB3", quick=False)
+
+    assert tried == [1, 2, 2, 2]
+    assert len(results.samples("ppo-pendulum", "SB3")) == 3
