@@ -51,6 +51,11 @@ def export_onnx(
     name = policy or (next(iter(policies)) if len(policies) == 1 else None)
     if name not in policies:
         raise UserError(f"Pick one of the policies {', '.join(policies)} with --policy NAME.")
+    if policies[name].draws_when_greedy:
+        raise UserError(
+            f"{subject.trial.run}'s policy may draw random numbers even when greedy, so an ONNX model of it "
+            "could not be checked.\nIn Python, rlrun.load_policy can act with it."
+        )
     content, inputs, outputs = to_onnx(policies[name])
     try:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -71,7 +71,6 @@ def play_and_report(
     rows: Callable[[Any], Iterable[Mapping[str, Any]]],
 ) -> None:
     """Calls `work(on_progress=...)`. SIGINT and SIGTERM print what was finished."""
-    import gc
     import signal
 
     from rlrun.api.evaluation import EvaluationInterrupted
@@ -109,6 +108,5 @@ def play_and_report(
         if csv:
             write_csv(csv, rows(result))
             err.print(f"Wrote {csv}", soft_wrap=True)
-    gc.freeze()  # Or Python would search torch's modules for garbage on its way out.
     if stopped:
         raise typer.Exit(143 if signal.SIGTERM in heard.values() else 130)

@@ -146,7 +146,7 @@ def test_with_two_instances_one_trains_and_one_plays_the_cases(mode, log):
 
 
 def test_the_example_trains_and_its_best_checkpoint_scores_as_it_did_in_training(command, tmp_path):
-    run, ruinous_end = tmp_path / "run", "config.lr=[[0, 0.003], [3500, 0.003], [3600, 0.5]]"
+    run, ruinous_end = tmp_path / "run", "config.lr=[[0, 0.003], [2500, 0.003], [2600, 0.5]]"
     changes = ("stop.timesteps_total=4000", "config.evaluation_interval=1", "config.seed=0", ruinous_end)
     result = command(
         "train", EXAMPLE / "docking.yaml", "--out", run, *(f"--set={change}" for change in changes)
