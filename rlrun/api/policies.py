@@ -53,7 +53,7 @@ def export_onnx(
         raise UserError(f"Pick one of the policies {', '.join(policies)} with --policy NAME.")
     if policies[name].draws_when_greedy:
         raise UserError(
-            f"{subject.trial.run}'s policy may draw random numbers even when greedy, so an ONNX model of it "
+            f"{name} of {subject.trial.id} may draw random numbers even when greedy, so an ONNX model "
             "could not be checked.\nIn Python, rlrun.load_policy can act with it."
         )
     content, inputs, outputs = to_onnx(policies[name])
