@@ -25,7 +25,7 @@ class Ledger:
     restarts: int = 0
     train_seconds: float = 0.0
     seconds_by_phase: Mapping[str, float] = field(default_factory=dict)
-    """`start-up`, `sampling`, `learning` and `evaluation`."""
+    """`start-up`, `sampling`, `learning`, `evaluation` and `exploits`."""
     episode_return_mean: float | None = None
     score: float | None = None
     """The latest value of the experiment's `metric`."""

@@ -75,6 +75,10 @@ class TrialWriter:
         """Changes fields of the ledger; they reach the disk with the next report."""
         self.ledger = replace(self.ledger, **changes)
 
+    def add_seconds(self, phase: str, seconds: float) -> None:
+        phases = self.ledger.seconds_by_phase
+        self.note(seconds_by_phase={**phases, phase: phases.get(phase, 0.0) + seconds})
+
     def add_meeting(self, row: Row) -> None:
         append_rows(self.folder / layout.MEETINGS, [row])
         self._meeting_count += 1

@@ -135,13 +135,10 @@ class Driver:
     def _record(self, job: Job, result: Slice) -> None:
         report, writer, name = result.report, job.writer, job.planned.trial.id
         if not job.reported:
-            job.reported, phases = True, writer.ledger.seconds_by_phase
-            writer.note(
-                seconds_by_phase={
-                    **phases,
-                    "start-up": phases.get("start-up", 0) + time.time() - job.launched,
-                }
-            )
+            job.reported = True
+            writer.add_seconds("start-up", time.time() - job.launched)
+        if result.changed:
+            writer.add_seconds("exploits", result.change_seconds)
         job.can_donate |= bool(report.iterations or report.held)
         self._log_meeting(job, changed=result.changed)
         if new_files := set(report.source_files) - self._copied:

@@ -40,6 +40,8 @@ class Slice:
     report: Report
     changed: bool = False
     """Whether the order's changes were made. They are not if the donor was gone."""
+    change_seconds: float = 0.0
+    """What making them took, the wait for the donor's state included."""
     unknown: tuple[str, ...] = ()
     logdir: Mapping[str, Any] = field(default_factory=dict)
     """With the last report: the files that a user's Trainable wrote to its `logdir`."""

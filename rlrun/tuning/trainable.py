@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 import traceback
 from dataclasses import replace
 from pathlib import Path
@@ -47,8 +48,10 @@ class Rlrun(tune.Trainable):
 
     def step(self) -> dict[str, Slice]:
         order, self._order, changed = self._order, Order(), False
+        began = obeyed = time.monotonic()
         try:
             changed = self._obey(order)
+            obeyed = time.monotonic()
             report = self._session.advance(SLICE_SECONDS)
         except (Exception, SystemExit) as error:
             report = replace(self._last, error=failure_text(error))
@@ -57,7 +60,7 @@ class Rlrun(tune.Trainable):
             train_seconds=report.train_seconds,
             episode_return_mean=report.episode_return_mean,
         )
-        result = Slice(report=report, changed=changed)
+        result = Slice(report=report, changed=changed, change_seconds=obeyed - began)
         ended = bool(report.stopped_by or report.error)
         session = self._session
         if ended:

@@ -107,6 +107,8 @@ class TuneLoop(TuneController):
     def _on_training_result(self, trial: Trial, result: dict[str, Any]) -> None:
         # Taken out, as Tune would keep it, checkpoints and all, as the trial's last result.
         self._events.append(Event(trial, result=result.pop("slice")))
+        # It also keeps the reference to every result until the trial ends, and with that the result itself.
+        self._actor_manager.clear_actor_task_futures(self._trial_to_actor[trial])
         super()._on_training_result(trial, result)
 
     def _maybe_cache_trial_actor(self, trial: Trial) -> bool:

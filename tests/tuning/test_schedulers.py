@@ -72,6 +72,8 @@ def test_a_population_resumes_and_its_winners_file_replays_the_schedule(tmp_path
     assert read_tally(tally).steps == run.total_env_steps == 4 * 448
     assert set(map(repr, before)) < set(map(repr, run.exploits))
 
+    assert all(one.env_steps == one.donor_env_steps for one in run.exploits)
+
     (winner,) = winners(run)
     assert [stored.trial.id for stored in find_checkpoints(run.path)] == [winner.id]
     replay = train(winner_file(run, winner), out=tmp_path / "replay").run

@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from ray._private.worker import global_worker
 
 from rlrun.api.training import Interrupted, Watcher, resume, train
 from rlrun.notices import RunFailure, UserError
@@ -134,6 +135,18 @@ def test_the_cap_holds_across_deaths_and_resumes(tmp_path, tally, subjects):
     ledger = resume(tmp_path / "run", overrides=["max_failures=9"]).run.trials[0].ledger
     assert ledger.stopped_by == "max_total_timesteps"
     assert read_tally(tally).steps <= ledger.counts.all_env_steps == 250
+
+
+def test_the_driver_lets_go_of_each_report(tmp_path):
+    class References(Watcher):
+        most = 0
+
+        def progressed(self, trial, ledger):
+            self.most = max(self.most, len(global_worker.core_worker.get_all_reference_counts()))
+
+    settings = experiment(stop={"training_iteration": 40}, top={"checkpoint_frequency": 1, "num_to_keep": 1})
+    train(settings, out=tmp_path / "run", watcher=(watcher := References()))
+    assert 0 < watcher.most < 15
 
 
 def test_a_full_disk_ends_the_run_with_a_message_and_it_resumes(tmp_path, tally, monkeypatch):
