@@ -151,8 +151,8 @@ class PolicyLearner:
                     key: torch.tensor(array) for key, array in under(f"{name}/{index}/", state.arrays).items()
                 }
                 if self._adams:
-                    for key, tensor in optimizer.state[parameter].items():
-                        tensor.copy_(saved.get(key, torch.zeros(())))
+                    for key, tensor in saved.items():
+                        optimizer.state[parameter][key].copy_(tensor)
                 else:
                     optimizer.state[parameter] = {
                         k: v.to(parameter.device) if v.ndim else v for k, v in saved.items()

@@ -1,0 +1,18 @@
+cartpole-impala:
+  run: IMPALA
+  env: CartPole-v1
+  stop:
+    timesteps_total: 300_000
+  config:
+    num_env_runners: 1
+    num_envs_per_env_runner: 10
+    rollout_fragment_length: 25
+    train_batch_size: 500
+    min_time_s_per_iteration: 0
+    min_sample_timesteps_per_iteration: 10_000
+    lr: [[0, 0.003], [300_000, 0.0]]
+    vf_loss_coeff: 0.1
+    entropy_coeff: 0.01
+    model_config:
+      fcnet_hiddens: [64, 64]
+      vf_share_layers: false
