@@ -62,8 +62,8 @@ def _describe(trial: Trial, forecast: Forecast, stop: StopPlan) -> str:
     if sizes is None:
         lines = [
             f"{asked} is looked at between the steps of {trial.run}, whose size rlrun cannot know.",
-            "A Trainable may pass it by less than one such step; an RLlib Algorithm is held to a limit on steps "
-            "or episodes. A limit on iterations is exact for both:",
+            "A Trainable may pass it by less than one such step; an RLlib Algorithm is held to a limit on "
+            "steps or episodes. A limit on iterations is exact for both:",
             set_options(trial, _instead_of(trial, stop, "training_iteration", 100)),
         ]
         return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Several learners: each works out the gradient of a shard of the minibatch, and the trial applies the mean."""
+"""Several learners: each gives the gradient of a shard of the minibatch, and the trial applies the mean."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -8,7 +8,7 @@ import torch
 
 from rlrun.notices import RunFailure
 
-_PLAIN_TYPES = (dict, list, bool, int, float, str)
+_PLAIN_TYPES: tuple[Any, ...] = (dict, list, bool, int, float, str)
 
 
 def pack(value: Any) -> bytes:

@@ -1,4 +1,5 @@
 import base64
+import copy
 import json
 import pickle
 from pathlib import Path
@@ -8,9 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
+from gymnasium.spaces import Box
 from ray.rllib.algorithms.marwil import MARWILConfig
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.offline.offline_prelearner import OfflinePreLearner
+from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.utils.compression import pack as compress
 
 from rlrun.api.evaluation import evaluate
@@ -18,6 +23,7 @@ from rlrun.api.planning import plan
 from rlrun.notices import UserError
 from rlrun.runs.checkpoint_store import write_checkpoint
 from rlrun.training.packing import pack
+from rlrun.training.rllib_learner import CONFIG_CLASSES
 from tests.envs import read_tally
 from tests.sessions import experiment, resume, same_arrays, start, train, trial_of
 
@@ -193,6 +199,34 @@ def test_marwils_value_targets_are_those_of_stock_rllib(tmp_path):
     )["default_policy"]
     expected = np.asarray(batch["value_targets"])[np.asarray(batch["loss_mask"])]
     np.testing.assert_allclose(trainer.cycle.batch(np.arange(5))["value_targets"], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("run", ["BC", "MARWIL", "CQL", "IQL"])
+def test_an_update_is_that_of_stock_rllib(run, tmp_path):
+    plain_columns(tmp_path)
+    model = {"fcnet_hiddens": [8], "vf_share_layers": False, "fusionnet_hiddens": [8]}
+    settings = {"input": str(tmp_path), "env_config": CONTINUOUS, "model_config": model}
+    driven = start(trial_of(run, stop={"training_iteration": 1}, **settings))
+    driven.advance()
+    trainer = driven.session.trainer
+    ours = trainer.learners["default_policy"]
+    config = CONFIG_CLASSES[run]().rl_module(model_config=model)
+    spaces = {"default_policy": (ours.policy.observation_space, Box(-1.0, 1.0, (2,)))}
+    spec = MultiRLModuleSpec(rl_module_specs={"default_policy": config.get_rl_module_spec(spaces=spaces)})
+    stock = config.get_default_learner_class()(config=config, module_spec=spec)
+    stock.build()
+    before = copy.deepcopy(ours.policy.module.state_dict())
+    stock.module["default_policy"].load_state_dict(before)
+    batch = trainer.cycle.batch(np.arange(5))
+    torch.manual_seed(0)
+    stock.update(batch=SampleBatch(dict(batch)).as_multi_agent())
+    torch.manual_seed(0)
+    ours.begin(5)
+    ours.update(batch, log=True)
+    ours.end(5)
+    after = ours.policy.module.state_dict()
+    torch.testing.assert_close(after, stock.module["default_policy"].state_dict(), rtol=1e-5, atol=1e-6)
+    assert any((after[name] - before[name]).abs().max() > 5e-5 for name in after)
 
 
 def test_cloning_needs_only_observations_and_actions(tmp_path):

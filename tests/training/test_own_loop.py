@@ -43,6 +43,7 @@ def stored(driven, folder):
 @pytest.mark.parametrize(("workers", "continuous"), [(0, False), (2, True)])
 def test_dreamer_spends_what_was_planned_also_across_a_resume(workers, continuous, tally, tmp_path):
     settings = {"num_env_runners": workers, "env_config": {"tally": tally, "continuous": continuous}}
+    settings["observation_filter"] = "MeanStdFilter"
     (first_plan,) = plan(None, inline=dreamer({"timesteps_total": 27}, **settings)).trials
     (whole_plan,) = plan(None, inline=dreamer({"timesteps_total": 41}, **settings)).trials
     first = start(first_plan.trial).finish()

@@ -9,7 +9,8 @@ from ray.rllib.utils.replay_buffers.base import ReplayBufferInterface
 
 from rlrun.notices import RunFailure
 from rlrun.policy.episodes import to_episodes
-from rlrun.rollout.fragment import join_rows
+from rlrun.rollout.fragment import Ending, Rows, join_rows
+from rlrun.rollout.lanes import Columns
 from rlrun.runs.records import State
 from rlrun.training.cycles.cycle import Cycle, Step
 from rlrun.training.own_loop.aside import Abandoned, Aside
@@ -26,6 +27,7 @@ class OwnLoopCycle(Cycle):
         (learner,) = self.learners.values()
         assert isinstance(learner, AlgorithmLearner)
         self._learner, self._algorithm, self._aside = learner, learner.algorithm, Aside()
+        self._last_seen: dict[int, Columns] = {}
         runner = self._algorithm.env_runner
         runner.weights_changed = self.sampler.weights_changed
         self._outside_training_step, runner.take_episodes = runner.take_episodes, self._take_episodes
@@ -63,7 +65,7 @@ class OwnLoopCycle(Cycle):
         if self.steps_gathered < size:
             raise Abandoned
         self.steps_gathered, policy = 0, self._learner.policy
-        rows = join_rows(self.pending.pop(policy.name))
+        rows = self._joined_up(join_rows(self.pending.pop(policy.name)))
         if "action_dist_inputs" in rows.columns:
             rows = replace(rows, columns=policy.with_logp(rows.columns))
         episodes = to_episodes(rows, policy)
@@ -72,6 +74,18 @@ class OwnLoopCycle(Cycle):
             for episode in episodes:
                 del episode.extra_model_outputs["state_out"]
         return episodes
+
+    def _joined_up(self, rows: Rows) -> Rows:
+        """RLlib wants a chunk to begin with the observation that the last ended on, but filters move."""
+        columns, first = {name: column.copy() for name, column in rows.columns.items()}, 0
+        names = self._learner.policy.observations.group.names
+        for index, segment in enumerate(rows.segments):
+            for name, observation in self._last_seen.pop(segment.lane, {}).items():
+                columns[name][first] = observation
+            if segment.ending == Ending.CUT:
+                self._last_seen[segment.lane] = {name: rows.finals[name][index].copy() for name in names}
+            first += segment.length
+        return replace(rows, columns=columns)
 
     def _update(self, gradients: Any) -> None:
         self._apply_gradients(gradients)
@@ -87,11 +101,13 @@ class OwnLoopCycle(Cycle):
         state = super().state()
         parts = {f"replay/{name}": buffer.get_state() for name, buffer in self._buffers().items()}
         parts["algorithm"] = self._algorithm.get_state(not_components=KEPT_ELSEWHERE)
+        parts["last_seen"] = self._last_seen
         state.arrays.update({name: np.frombuffer(pack(part), np.uint8) for name, part in parts.items()})
         return state
 
     def load(self, state: State) -> None:
         super().load(state)
+        self._last_seen = unpack(state.arrays["last_seen"].data)
         self._algorithm.set_state(unpack(state.arrays["algorithm"].data))
         for name, buffer in self._buffers().items():
             buffer.set_state(unpack(state.arrays[f"replay/{name}"].data))

@@ -30,10 +30,11 @@ RLRUNS = (
     *("horizon", "observation_filter", "evaluation_cases", "evaluation_config", "callbacks"),
     "max_num_env_runner_restarts",
 )
-# RLlib's config takes these without a word, and its training reads none of them.
+# RLlib's config takes most of these without a word, and its training reads none of them.
 DEAD = (
     *("model", "timesteps_per_iteration", "sgd_minibatch_size", "num_sgd_iter", "learning_starts"),
     *("buffer_size", "prioritized_replay", "min_iter_time_s", "metrics_smoothing_episodes"),
+    *("num_envs_per_worker", "num_rollout_workers"),
 )
 UNSUPPORTED = ("multiagent", "policies", "env_to_module_connector", "module_to_env_connector", "output")
 
