@@ -138,15 +138,15 @@ def test_the_cap_holds_across_deaths_and_resumes(tmp_path, tally, subjects):
 
 
 def test_the_driver_lets_go_of_each_report(tmp_path):
-    class References(Watcher):
-        most = 0
+    held = []
 
+    class References(Watcher):
         def progressed(self, trial, ledger):
-            self.most = max(self.most, len(global_worker.core_worker.get_all_reference_counts()))
+            held.append(len(global_worker.core_worker.get_all_reference_counts()))
 
     settings = experiment(stop={"training_iteration": 40}, top={"checkpoint_frequency": 1, "num_to_keep": 1})
-    train(settings, out=tmp_path / "run", watcher=(watcher := References()))
-    assert 0 < watcher.most < 15
+    train(settings, out=tmp_path / "run", watcher=References())
+    assert len(held) > 40 and max(held) < held[0] + 5
 
 
 def test_a_full_disk_ends_the_run_with_a_message_and_it_resumes(tmp_path, tally, monkeypatch):
