@@ -9,7 +9,7 @@ cartpole-appo:
     rollout_fragment_length: 25
     train_batch_size: 500
     min_time_s_per_iteration: 0
-    min_sample_timesteps_per_iteration: 10_000
+    min_sample_timesteps_per_iteration: 2500
     lr: [[0, 0.003], [300_000, 0.0]]
     vf_loss_coeff: 0.1
     entropy_coeff: 0.01

@@ -7,11 +7,12 @@ stateless-cartpole-r2d2:
   config:
     horizon: 500
     num_envs_per_env_runner: 4
-    rollout_fragment_length: 2
+    rollout_fragment_length: 3
     burn_in: 4
     zero_init_states: false
     train_batch_size: 384 # 32 sequences of 4 + 8 steps
-    training_intensity: 48
+    training_intensity: 32
+    min_sample_timesteps_per_iteration: 1200
     n_step: 3
     target_network_update_freq: 400
     lr: [[0, 0.002], [60_000, 0.0]]

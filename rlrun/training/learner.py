@@ -40,6 +40,8 @@ class PolicyLearner:
         if gpu:
             policy.to(self.rllib.device)
         self.steps_trained = 0
+        self.threads = 1
+        """For updates only: while acting, threads would mostly wait for each other."""
         self._clock = 0
         self._values_edit = policy.has_own_code and trial.run == "PPO" and config["use_critic"]
         self._logged = self.rllib.metrics.values
@@ -63,6 +65,8 @@ class PolicyLearner:
     def begin(self, clock: int) -> None:
         """Before the updates on one batch, at this count of env steps."""
         self._clock = clock
+        if self.threads > 1:
+            torch.set_num_threads(self.threads)
         self.rllib.before_gradient_based_update(timesteps=self._timesteps())
 
     def update(self, minibatch: Columns, *, log: bool) -> None:
@@ -83,6 +87,8 @@ class PolicyLearner:
 
     def end(self, steps_trained: int) -> None:
         """After the updates on one batch: schedules, the KL coefficient and target networks move."""
+        if self.threads > 1:
+            torch.set_num_threads(1)
         self.steps_trained += steps_trained
         self._logged[NUM_MODULE_STEPS_TRAINED] = steps_trained
         if self._targets is None:

@@ -81,11 +81,10 @@ class Trainer:
             )
             self.hooks.call("on_algorithm_init")
         workers_are_busy = cadence.cycle == "asynchronous" and trial.config["num_env_runners"]
-        if (
-            self._update_work(cadence.minibatch_steps or cadence.batch_steps) > WORK_FOR_THREADS
-            and not workers_are_busy
-        ):
-            torch.set_num_threads(threads)
+        rows = cadence.minibatch_steps or cadence.batch_steps
+        for learner in () if workers_are_busy else self.learners.values():
+            if rows * sum(p.numel() for p in learner.policy.module.parameters()) > WORK_FOR_THREADS:
+                learner.threads = threads
 
     def _open_envs(self, worker_processes: int) -> Generator[None, None, EnvShape]:
         pace, counts = self._pace, self._pace.counts
@@ -127,12 +126,6 @@ class Trainer:
         message = f"The vector env has {shape.width} sub-envs. Tell the plan with `{key}: {shape.width}`."
         self._results.notices.append(Notice(level="info", code="vector-env", message=message))
         return replace(trial, config={**trial.config, key: shape.width})
-
-    def _update_work(self, rows: int) -> float:
-        policies = [learner.policy for learner in self.learners.values()]
-        return rows * max(
-            (sum(p.numel() for p in policy.module.parameters()) for policy in policies), default=0
-        )
 
     def source_files(self) -> list[str]:
         own = imported_files(self.trial.search_path[0]) if self.trial.search_path else []
