@@ -83,6 +83,14 @@ class Counting(gymnasium.Env):
         return np.array([self._time / 10, self._length / 10, self.np_random.normal()], np.float32)
 
 
+class Steered(Counting):
+    """Its reward depends on the action."""
+
+    def step(self, action):
+        observation, _, terminated, truncated, info = super().step(action)
+        return observation, float(np.sum(action) * observation[2]), terminated, truncated, info
+
+
 def counting_vector(mode="NextStep", num_envs=4, **keywords):
     return SyncVectorEnv([lambda: Counting(**keywords)] * num_envs, autoreset_mode=AutoresetMode(mode))
 

@@ -43,7 +43,7 @@ def space_to_data(space: spaces.Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.MultiDiscrete):
         return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
     if isinstance(space, spaces.MultiBinary):
-        return {"type": "MultiBinary", "shape": list(space.shape)}
+        return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
     assert isinstance(space, spaces.Box)
     bounds = {"low": _bound_to_data(space.low), "high": _bound_to_data(space.high)}
     return {"type": "Box", "shape": [int(size) for size in space.shape], "dtype": str(space.dtype), **bounds}
@@ -60,7 +60,7 @@ def space_from_data(data: Mapping[str, Any]) -> spaces.Space[Any]:
         case "MultiDiscrete":
             return spaces.MultiDiscrete(data["nvec"], start=data["start"])
         case "MultiBinary":
-            return spaces.MultiBinary(data["shape"])
+            return spaces.MultiBinary(data["n"])
     dtype, shape = np.dtype(data["dtype"]), data["shape"]
     low, high = (
         np.resize(np.array(data[side], dtype=object).astype(dtype), shape) for side in ("low", "high")

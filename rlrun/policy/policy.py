@@ -2,6 +2,7 @@
 
 import math
 import random
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,6 +26,9 @@ from rlrun.rollout.fragment import prefixed
 from rlrun.rollout.lanes import Columns, Lane
 
 CALLS_BEFORE_CAPTURE = 300
+
+# Rows from workers are views of Ray's object store. Tensors of them are only read.
+warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
 
 
 def config_for(trial: Trial, policy: str) -> dict[str, Any]:
