@@ -27,6 +27,7 @@ _SYSTEM_CONFIG = {
     "enable_pipe_based_agent_to_parent_health_check": True,  # Agents end with the raylet.
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
+    "worker_niceness": 0,  # At Ray's 15, any other program on the machine starves a trial.
     "task_events_report_interval_ms": 0,
     # Forks are cheap, but the first must wait for the imports, which are slow on a network file system.
     "worker_maximum_startup_concurrency": 64,
