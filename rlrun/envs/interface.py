@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 
 from gymnasium import Space
 
-SOLE_AGENT = "agent"
+SOLE_AGENT: Hashable = "agent"
 
 Kind = Literal["single-agent", "vector", "parallel", "turn-based"]
 

@@ -17,7 +17,7 @@ from rlrun.seeds import derive_seed
 DEFAULT_POLICY = "default_policy"
 SHARED_POLICY = "shared"
 TRIAL_EPISODES = 64
-"""A mapping may depend on the episode, so it is asked about this many to see which spaces each policy gets."""
+"""A mapping may depend on the episode, so it is asked about this many to find each policy's spaces."""
 
 Spaces = tuple[Space[Any], Space[Any]]
 
@@ -98,5 +98,5 @@ def _default_notice(agents: int, alike: bool) -> Notice:
         if alike
         else "differ in their spaces, so each has its own policy"
     )
-    message = f"The env's {agents} agents {finding}.\nChoose with `multiagent: {{policies: shared}}` or `independent`."
+    message = f"The env's {agents} agents {finding}.\nChoose with `policies: shared` or `independent`."
     return Notice(level="info", code="policies", message=message)

@@ -18,7 +18,7 @@ SMALLEST_IMAGE_SIDE = 12
 
 
 class ObservationEncoder:
-    """Images keep their type and get their channels last. All else becomes one float vector, one-hot if discrete.
+    """Images keep their type, with channels last. All else becomes one float vector, one-hot if discrete.
 
     The vector is: the observation's own `features`, `extra` entries for the caller to fill, the action mask.
     """

@@ -1,4 +1,4 @@
-"""Adam and target updates with one torch call each. This layer's uses of torch's private names are all here."""
+"""Adam and target updates with one torch call each. This layer's private torch names are all here."""
 
 from collections.abc import Iterable, Mapping
 

@@ -32,7 +32,7 @@ class Priorities:
         places = running.searchsorted(rng.random(count) * running[-1], side="right")
         for level in reversed(self._sums[:-1]):
             running = level.reshape(-1, FAN_OUT)[places].cumsum(axis=1)
-            # A fresh draw at each level: carrying one down would, by rounding, now and then hit an empty place.
+            # A fresh draw at each level: one carried down would, by rounding, at times hit an empty place.
             places = places * FAN_OUT + (running > rng.random((count, 1)) * running[:, -1:]).argmax(axis=1)
         return places, self.values[places] / self._least[-1].min()
 

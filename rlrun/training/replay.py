@@ -60,7 +60,7 @@ class ReplayBuffer:
             self._priorities.set(places, self._highest_priority * (steps % self._stride == 0))
 
     def _allot(self, rows: Rows) -> tuple[Places, Places, Places, list[int], list[int]]:
-        """The rows' places, those that follow them, their steps; each segment's last row; the new lanes' places."""
+        """The rows' places, those after them, their steps; each segment's last row; new lanes' places."""
         places: list[int] = []
         following: list[int] = []
         steps: list[int] = []
