@@ -201,16 +201,18 @@ def test_marwils_value_targets_are_those_of_stock_rllib(tmp_path):
     np.testing.assert_allclose(trainer.cycle.batch(np.arange(5))["value_targets"], expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("run", ["BC", "MARWIL", "CQL", "IQL"])
-def test_an_update_is_that_of_stock_rllib(run, tmp_path):
+@pytest.mark.parametrize(
+    ("run", "changes"), [("BC", {}), ("MARWIL", {}), ("CQL", {}), ("CQL", {"bc_iters": 0}), ("IQL", {})]
+)
+def test_an_update_is_that_of_stock_rllib(run, changes, tmp_path):
     plain_columns(tmp_path)
     model = {"fcnet_hiddens": [8], "vf_share_layers": False, "fusionnet_hiddens": [8]}
-    settings = {"input": str(tmp_path), "env_config": CONTINUOUS, "model_config": model}
+    settings = {"input": str(tmp_path), "env_config": CONTINUOUS, "model_config": model, **changes}
     driven = start(trial_of(run, stop={"training_iteration": 1}, **settings))
     driven.advance()
     trainer = driven.session.trainer
     ours = trainer.learners["default_policy"]
-    config = CONFIG_CLASSES[run]().rl_module(model_config=model)
+    config = CONFIG_CLASSES[run]().training(**changes).rl_module(model_config=model)
     spaces = {"default_policy": (ours.policy.observation_space, Box(-1.0, 1.0, (2,)))}
     spec = MultiRLModuleSpec(rl_module_specs={"default_policy": config.get_rl_module_spec(spaces=spaces)})
     stock = config.get_default_learner_class()(config=config, module_spec=spec)
