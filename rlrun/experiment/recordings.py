@@ -6,7 +6,7 @@ SUFFIXES = (".parquet", ".json", ".jsonl")
 
 
 def data_files(path: str | Path) -> list[Path]:
-    """Beside Parquet files, JSON ones are taken to be notes. Hidden files are a file system's or an editor's."""
+    """Beside Parquet files, JSON ones are taken to be notes. Hidden files are left out."""
     path = Path(path)
     if not path.is_dir():
         return [path] if path.suffix in SUFFIXES else []
