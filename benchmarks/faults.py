@@ -18,6 +18,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import gymnasium
@@ -220,13 +221,14 @@ def check(condition, problem):
 
 def fault_run(faults, seed):
     rng, done, runs = random.Random(seed), Counter(), 0
+    kinds = (kind for _ in count() for kind in rng.sample(FAULTS, len(FAULTS)))
     while done.total() < faults:
         scenario = list(SCENARIOS)[runs % len(SCENARIOS)]
         runs += 1
         with tempfile.TemporaryDirectory() as folder:
             victim = Victim(Path(folder), scenario)
             for _ in range(min(max(1, min(4, faults // len(SCENARIOS))), faults - done.total())):
-                fault, moment = rng.choice(FAULTS), rng.choice(MOMENTS)
+                fault, moment = next(kinds), rng.choice(MOMENTS)
                 print(f"{scenario}: {fault}, in {moment}", flush=True)
                 if not victim.suffer(fault, moment, rng):
                     break
