@@ -31,7 +31,7 @@ def install_hint(package: str) -> str:
 
 
 def load_module(name: str, search_path: Sequence[str]) -> ModuleType:
-    """Imports `package.module` or `file.py`. An error inside the module is the user's, and is left to rise."""
+    """Imports `package.module` or `file.py`. An error inside the module is the user's, and is let rise."""
     sys.path[:0] = [folder for folder in search_path if folder not in sys.path]
     if name.endswith(".py"):
         return _load_file(name, search_path)

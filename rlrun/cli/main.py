@@ -14,7 +14,18 @@ from rlrun.cli.output import err, flush_stdout, print_notices
 from rlrun.notices import RunFailure, UserError
 
 # Each is the function of that name in the module of that name, imported only to be run or listed.
-COMMANDS = ("init", "explain-stop", "train", "resume", "evaluate", "compare", "export", "report", "resolve", "schema")
+COMMANDS = (
+    "init",
+    "explain-stop",
+    "train",
+    "resume",
+    "evaluate",
+    "compare",
+    "export",
+    "report",
+    "resolve",
+    "schema",
+)
 
 
 def main() -> None:

@@ -70,7 +70,7 @@ class _Leaf:
                 actions = self.low + (actions + 1.0) * (self.high - self.low) / 2.0
             if self.clips:
                 actions = np.minimum(np.maximum(actions, self.low), self.high)
-            if space.dtype.kind != "f":
+            if np.dtype(space.dtype).kind != "f":
                 actions = actions.round()
         # A copy, as the env may write into its action.
         actions = actions.reshape(len(actions), *space.shape).astype(space.dtype)

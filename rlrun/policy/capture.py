@@ -4,7 +4,6 @@ The graph holds the very operations that the function ran, so results are the sa
 such as weights and schedules, where they lie. Python numbers are frozen in: after changing one, `forget`.
 """
 
-import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -13,10 +12,10 @@ from typing import Any
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from rlrun.policy.graph_passes import lean_copy
+
 Tensors = dict[str, torch.Tensor]
 MOST_GRAPHS = 64
-
-aten = torch.ops.aten
 
 
 class Captured:
@@ -74,50 +73,9 @@ class _Graph:
             examples = [tensor.clone() for tensor in inputs.values()]
             recorded = make_fx(positional)(examples)
             self.essential_names = [name for name in self.names if essential is None or name in essential]
-            self.whole = _pruned(recorded, range(len(self.names)))
-            lean = _pruned(recorded, [self.names.index(name) for name in self.essential_names])
+            self.whole = lean_copy(recorded, range(len(self.names)))
+            lean = lean_copy(recorded, [self.names.index(name) for name in self.essential_names])
             self.script = torch.jit.script(lean).forward
             # The first run fixes how it is run. Unoptimised, it needs no warm-up and rounds as eager does.
             with torch.jit.optimized_execution(False):
                 self.script(*examples)
-
-
-def _pruned(recorded: torch.fx.GraphModule, outputs: Collection[int]) -> torch.fx.GraphModule:
-    """A copy with only what these outputs need, in the form that TorchScript takes."""
-    graph, root = torch.fx.Graph(), torch.nn.Module()
-    copies: dict[torch.fx.Node, torch.fx.Node] = {}
-    results: Any = graph.graph_copy(recorded.graph, copies)
-    graph.output([results[index] for index in outputs])
-    for node in list(graph.nodes):
-        if node.op == "get_attr":
-            tensor = getattr(recorded, node.target)
-            # A weight's alias has its values and no gradient. A schedule must stay itself: it swaps its data.
-            setattr(root, node.target, tensor.detach() if tensor.requires_grad else tensor)
-        elif node.target is aten.detach.default:
-            node.replace_all_uses_with(node.args[0])
-        elif node.target in (aten.index_put.default, aten.index_put_.default):
-            _forget_selection_size(node)
-        for place, value in enumerate(node.args):
-            if isinstance(value, float) and not math.isfinite(value):
-                # TorchScript has no literal for these.
-                setattr(root, f"{node.name}_{place}", value)
-                with graph.inserting_before(node):
-                    node.update_arg(place, graph.create_node("get_attr", f"{node.name}_{place}"))
-    module = torch.fx.GraphModule(root, graph)
-    graph.eliminate_dead_code(is_impure_node=_has_effect)
-    for node in graph.nodes:
-        node.target = getattr(node.target, "overloadpacket", node.target)
-    module.recompile()
-    return module
-
-
-def _forget_selection_size(node: torch.fx.Node) -> None:
-    """The gradient of `data[mask].sum()` is recorded with the size that the mask happened to select."""
-    values: Any = node.args[2]
-    if values.target is aten.expand.default and values.args[0].meta["val"].ndim == 0:
-        node.update_arg(2, values.args[0])
-
-
-def _has_effect(node: torch.fx.Node) -> bool:
-    """Random draws stay too, or those after them would differ from eager ones."""
-    return node.is_impure() or torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())

@@ -31,7 +31,7 @@ class ObservationEncoder:
         self.features = sum(spaces.flatdim(leaf) for _, leaf in self.vectors)
         self.mask_size = spaces.flatdim(self.mask[1]) if self.mask else 0
         self._extra = extra
-        inputs = {
+        inputs: dict[str, spaces.Space[Any]] = {
             f"image_{index}": spaces.Box(
                 leaf.low.min(),
                 leaf.high.max(),

@@ -4,6 +4,7 @@ import math
 import random
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,10 +82,7 @@ class Policy:
         self.draws_when_greedy = getattr(self.module, "draws_when_greedy", False)
         after = CALLS_BEFORE_CAPTURE if config["graph_capture"] and not self.has_own_code else math.inf
         self.choosers = {
-            explore: Captured(
-                lambda inputs, explore=explore: self.choose(inputs, explore=explore), after=after
-            )  # type: ignore[misc]
-            for explore in (False, True)
+            explore: Captured(partial(self.choose, explore=explore), after=after) for explore in (False, True)
         }
 
     def _observation_encoder(self) -> ObservationEncoder | RawObservations:

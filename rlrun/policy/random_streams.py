@@ -17,9 +17,13 @@ def seed_process(seed: int) -> None:
     torch.manual_seed(seed)
 
 
+def _python_streams(others: Sequence[random.Random]) -> list[Any]:
+    return [random, *others]
+
+
 def streams_state(others: Sequence[random.Random] = ()) -> State:
     _, key, *position = np.random.get_state()
-    python = [stream.getstate() for stream in (random, *others)]
+    python = [stream.getstate() for stream in _python_streams(others)]
     arrays: dict[str, Any] = {
         "torch": torch.get_rng_state().numpy(),
         "numpy": key,
@@ -34,9 +38,10 @@ def load_streams(state: State, others: Sequence[random.Random] = ()) -> None:
     torch.set_rng_state(torch.tensor(state.arrays["torch"]))
     if "cuda" in state.arrays and torch.cuda.is_initialized():
         torch.cuda.set_rng_state(torch.tensor(state.arrays["cuda"]))
-    np.random.set_state(("MT19937", state.arrays["numpy"], *state.values["numpy"]))
+    position, has_gauss, gauss = state.values["numpy"]
+    np.random.set_state(("MT19937", state.arrays["numpy"], position, has_gauss, gauss))
     for stream, words, gauss in zip(
-        (random, *others), state.arrays["python"].tolist(), state.values["python"], strict=True
+        _python_streams(others), state.arrays["python"].tolist(), state.values["python"], strict=True
     ):
         stream.setstate((3, tuple(words), gauss))
 

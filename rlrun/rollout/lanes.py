@@ -76,7 +76,7 @@ class Actor(Protocol):
 
 
 class Follower(Actor, Protocol):
-    """An actor that keeps its own record of episodes. An actor's `follow(envs)` may give one to act for it."""
+    """An actor that keeps its own record of episodes. An actor's `follow(envs)` may give one."""
 
     def begin(self, sub_env: int, start: Start) -> None:
         """Before each reset."""

@@ -38,7 +38,9 @@ def test_the_filter_is_rllib_s_however_its_data_was_shared_out():
         worker.observe(part)
     ours.observe(data[70:])
     ours.load(merged(ours.moments, worker.take_news()))
-    np.testing.assert_allclose(ours.apply(3 * data), [stock(3 * row, update=False) for row in data], rtol=1e-5)
+    np.testing.assert_allclose(
+        ours.apply(3 * data), [stock(3 * row, update=False) for row in data], rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("name", ["matrix", "multi-discrete", "tuple", "dict"])
