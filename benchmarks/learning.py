@@ -59,7 +59,7 @@ class Check:
     score: Callable[[Path], Score] = evaluated
 
 
-WITHOUT_MEMORY = ("run=DQN", "config.burn_in=0", "config.model_config={fcnet_hiddens: [32, 32]}")
+WITHOUT_MEMORY = ("run=DQN", "config.burn_in=0", "config.model_config.lstm_use_prev_action=false")
 CHECKS = {
     "cartpole-ppo": Check("cartpole-ppo", 475),
     "cartpole-dqn": Check("cartpole-dqn", 500),

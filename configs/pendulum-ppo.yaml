@@ -10,12 +10,12 @@ pendulum-ppo:
     minibatch_size: 100
     num_epochs: 10
     lr: [[0, 0.003], [100_000, 0.0]]
-    gamma: 0.93
-    lambda: 0.8
+    gamma: 0.95
+    lambda: 0.7
     clip_param: 0.2
     use_kl_loss: false
     vf_clip_param: 100_000
-    observation_filter: MeanStdFilter
+    grad_clip: 1.0
     model_config:
       fcnet_hiddens: [64, 64]
       fcnet_activation: relu
