@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -92,7 +93,8 @@ def _make(env_id: str, trial: Trial, context: EnvContext) -> Any:
     is_atari = str(spec.entry_point).startswith("ale_py.")
     if is_atari and not trial.wrappers and {**spec.kwargs, **context}.get("obs_type") != "ram":
         return Game(env_id, context, trial.config["model_config"])
-    return gymnasium.make(env_id, disable_env_checker=True, **context)
+    # The loop always resets first, and every wrapper costs each step a call.
+    return gymnasium.make(replace(spec, order_enforce=False), disable_env_checker=True, **context)
 
 
 def _call(factory: Callable[..., Any], context: EnvContext) -> Any:

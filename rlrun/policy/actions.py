@@ -13,6 +13,8 @@ from rlrun.notices import UserError
 from rlrun.policy.groups import Group
 from rlrun.policy.observations import flat
 
+_ONE = np.ones(1, np.float32)  # numpy takes longer to add a Python number.
+
 
 class ActionCodec:
     """With `normalize`, -1 and 1 are a bounded Box's bounds. With `clip` alone, actions are only clipped."""
@@ -25,11 +27,11 @@ class ActionCodec:
         self.size = sum(spaces.flatdim(leaf.space) for leaf in self.leaves)
 
     def for_env(self, columns: Mapping[str, NDArray[Any]]) -> Sequence[Any]:
+        if self.group.names == ["actions"]:
+            return self.leaves[0].for_env(columns["actions"])
         parts = [
             leaf.for_env(columns[name]) for name, leaf in zip(self.group.names, self.leaves, strict=True)
         ]
-        if self.group.names == ["actions"]:
-            return parts[0]
         return [self.group.nest_leaves(action) for action in zip(*parts, strict=True)]
 
     def from_recorded(self, parts: Sequence[NDArray[Any]], *, normalized: bool) -> dict[str, NDArray[Any]]:
@@ -59,6 +61,8 @@ class _Leaf:
             )
             self.space = spaces.Box(self.low, self.high)
             self.scales = normalize and env_space.is_bounded()
+            self._half_width = (self.high - self.low) / 2 if self.scales else None
+            self._rounds = env_space.dtype.kind != "f"
             self.clips = self.scales or clip or normalize
 
     def for_env(self, actions: NDArray[Any]) -> Sequence[Any]:
@@ -67,10 +71,10 @@ class _Leaf:
             return (actions + space.start if space.start else actions).tolist()
         if isinstance(space, spaces.Box):
             if self.scales:
-                actions = self.low + (actions + 1.0) * (self.high - self.low) / 2.0
+                actions = self.low + (actions + _ONE) * self._half_width
             if self.clips:
                 actions = np.minimum(np.maximum(actions, self.low), self.high)
-            if np.dtype(space.dtype).kind != "f":
+            if self._rounds:
                 actions = actions.round()
         # A copy, as the env may write into its action.
         actions = actions.reshape(len(actions), *space.shape).astype(space.dtype)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from rlrun.policy.graph_passes import lean_copy
+from rlrun.policy.graph_passes import lean_copy, scripted
 
 Tensors = dict[str, torch.Tensor]
 MOST_GRAPHS = 64
@@ -39,7 +39,7 @@ class Captured:
         self._calls: Counter[tuple[Any, ...]] = Counter()
 
     def __call__(self, inputs: Tensors, *, everything: bool = False) -> Tensors:
-        key = tuple([(name, tensor.shape) for name, tensor in inputs.items()])
+        key = (*inputs, *[tensor.shape for tensor in inputs.values()])
         graph = self.graphs.get(key)
         if graph is None:
             self._calls[key] += 1
@@ -75,7 +75,7 @@ class _Graph:
             self.essential_names = [name for name in self.names if essential is None or name in essential]
             self.whole = lean_copy(recorded, range(len(self.names)))
             lean = lean_copy(recorded, [self.names.index(name) for name in self.essential_names])
-            self.script = torch.jit.script(lean).forward
+            self.script = scripted(lean)
             # The first run fixes how it is run. Unoptimised, it needs no warm-up and rounds as eager does.
             with torch.jit.optimized_execution(False):
                 self.script(*examples)

@@ -10,6 +10,7 @@ from torch.fx import Graph, GraphModule, Node
 aten = torch.ops.aten
 
 RESHAPES = (aten.view.default, aten._unsafe_view.default)
+IN_PLACE = {aten.relu.default: aten.relu_.default, aten.tanh.default: aten.tanh_.default}
 # Given a Python number, these first make a tensor of it and convert that, which is most of their time.
 WITH_TENSOR = {
     **{op: op for op in (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor)},
@@ -21,7 +22,7 @@ WITH_TENSOR = {
 
 
 def lean_copy(recorded: GraphModule, outputs: Collection[int]) -> GraphModule:
-    """A copy with only what these outputs need, in the form that TorchScript takes."""
+    """A copy with only what these outputs need."""
     graph = Graph()
     results: Any = graph.graph_copy(recorded.graph, {})
     graph.output([results[index] for index in outputs])
@@ -30,9 +31,14 @@ def lean_copy(recorded: GraphModule, outputs: Collection[int]) -> GraphModule:
         if node.op == "call_function":
             rewriter.rewrite(node)
     graph.eliminate_dead_code(is_impure_node=lambda node: node.is_impure() or _draws(node))
-    for node in graph.nodes:
-        node.target = getattr(node.target, "overloadpacket", node.target)
     return GraphModule(rewriter.root, graph)
+
+
+def scripted(module: GraphModule) -> Any:
+    for node in module.graph.nodes:  # TorchScript picks overloads itself.
+        node.target = getattr(node.target, "overloadpacket", node.target)
+    module.recompile()
+    return torch.jit.script(module).forward
 
 
 class _Rewriter:
@@ -64,6 +70,17 @@ class _Rewriter:
             self._work_out(node, self._constants)
         elif node.target in (aten.index_put.default, aten.index_put_.default):
             self._forget_selection_size(node)
+        elif node.target is aten.addmm.default and node.args[2] in self._weights and not node.kwargs:
+            # TorchScript would split it into a product and a sum, which is slower and may round otherwise.
+            bias, inputs, transposed = node.args
+            node.target = aten.linear.default
+            node.args = (inputs, self._attribute(node, self._weights[transposed].t()), bias)  # type: ignore[index]
+        elif (
+            node.target in IN_PLACE
+            and _source(node).target is aten.linear.default
+            and len(_source(node).users) == 1
+        ):
+            node.target = IN_PLACE[node.target]
         elif node.target in WITH_TENSOR and _joins_floats_and_a_number(node):
             node.target = WITH_TENSOR[node.target]
             node.update_arg(1, self._attribute(node, torch.tensor(node.args[1], dtype=torch.float32)))

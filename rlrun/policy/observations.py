@@ -1,5 +1,6 @@
 """Turns a list of observations into the arrays that a network takes."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from operator import getitem
@@ -49,8 +50,11 @@ class ObservationEncoder:
         by_key = dict(zip(sorted(inputs), self.group.names, strict=True))
         self.image_names = [by_key[f"image_{index}"] for index in range(len(self.images))]
         self.vector_name = by_key.get("vector")
+        self._is_plain_vector = isinstance(space, spaces.Box) and len(space.shape) == 1 and not extra
 
     def encode(self, observations: Sequence[Any]) -> dict[str, NDArray[Any]]:
+        if self._is_plain_vector:
+            return {"obs": gather(observations, (), self.vectors[0][1], np.float32)}
         columns = {}
         for name, (path, leaf) in zip(self.image_names, self.images, strict=True):
             image = channels_last(gather(observations, path, leaf, _image_type(leaf)))
@@ -99,7 +103,8 @@ def gather(observations: Sequence[Any], path: Path, leaf: spaces.Space[Any], dty
         raise RunFailure(
             f"The env returned an observation{where} that does not fit its space, {leaf}: {error}"
         ) from None
-    if batch.dtype.kind == "f" and not np.isfinite(batch).all():
+    # The dot product is the quicker test, but it can overflow on finite values.
+    if batch.dtype.kind == "f" and not math.isfinite(np.vdot(batch, batch)) and not np.isfinite(batch).all():
         bad = batch[~np.isfinite(batch.reshape(len(batch), -1)).all(axis=1)][0]
         raise RunFailure(f"The env returned an observation with NaN or infinity in it: {bad}")
     return batch

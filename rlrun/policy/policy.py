@@ -4,6 +4,7 @@ import math
 import random
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -67,7 +68,7 @@ class Policy:
             action_mask_size=self.observations.mask_size,
             search_path=trial.search_path,
         )
-        self.device = torch.device("cpu")
+        self.device, self._on_gpu = torch.device("cpu"), False
         initial_state = tree.map_structure(np.asarray, self.module.get_initial_state())
         self.state = Group("state_in", initial_state)
         self.recurrent = bool(self.state.names)
@@ -78,6 +79,8 @@ class Policy:
         self._epsilon = _schedule(
             config.get("epsilon") if not config.get("exploration_temperature") else None
         )
+        # A graph makes no gradients anyway, but an LSTM's kernel, and so its rounding, depends on the mode.
+        self._without_gradients = torch.no_grad() if self.recurrent else nullcontext()
         self.random = random.Random()
         self.draws_when_greedy = getattr(self.module, "draws_when_greedy", False)
         after = CALLS_BEFORE_CAPTURE if config["graph_capture"] and not self.has_own_code else math.inf
@@ -102,7 +105,7 @@ class Policy:
         )
 
     def to(self, device: torch.device) -> None:
-        self.device = device
+        self.device, self._on_gpu = device, device.type != "cpu"
         self.module.to(device)
         for chooser in self.choosers.values():
             chooser.after = math.inf
@@ -147,9 +150,9 @@ class Policy:
     def pick(self, inputs: Columns, *, explore: bool, clock: int) -> Columns:
         """Actions, what a learner needs to know of them, and `next_state_in`."""
         at_random = self._random_actions(inputs, clock) if explore and self._epsilon else {}
-        if len(at_random) == len(next(iter(inputs.values()))) and not self.recurrent:
+        if at_random and len(at_random) == len(next(iter(inputs.values()))) and not self.recurrent:
             return {"actions": np.array(list(at_random.values()))}
-        with torch.no_grad():  # Also for a graph: an LSTM's kernel, and so its rounding, depends on it.
+        with self._without_gradients:
             outputs = self.choosers[explore](self.tensors(inputs))
         picked = {name: tensor.numpy(force=True) for name, tensor in outputs.items()}
         for row, action in at_random.items():
@@ -210,7 +213,7 @@ class Policy:
         return {**columns, "action_logp": distribution.logp(batch["actions"]).numpy(force=True)}
 
     def tensors(self, columns: Columns) -> Tensors:
-        if self.device.type == "cpu":
+        if not self._on_gpu:
             return {name: torch.from_numpy(column) for name, column in columns.items()}
         return {name: torch.from_numpy(column).to(self.device) for name, column in columns.items()}
 

@@ -1,10 +1,11 @@
 """The one loop that steps envs, for training and evaluation alike. It spends allowances and nothing more."""
 
-import math
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from math import inf, isfinite
 
 from rlrun.budget.allowance import UNLIMITED, Allowance
 from rlrun.envs.interface import Outcome, Start, SubEnvs, Turn
@@ -68,7 +69,7 @@ class Loop:
             self._start_while_above = [max(0, steps - last_start) for steps, last_start in pairs]
         self._clock, self._clock_stride = clock, clock_stride
 
-    def spend(self, *, seconds: float = math.inf, most_steps: int = UNLIMITED) -> bool:
+    def spend(self, *, seconds: float = inf, most_steps: int = UNLIMITED) -> bool:
         """Steps until the allowance is used up (True), or pauses between two ticks (False).
 
         A pause changes nothing of what is sampled. `most_steps` counts discarded steps too.
@@ -134,10 +135,10 @@ class Loop:
                 raise RunFailure("The env's reset gave no agent an observation, so nobody can act.")
 
     def _tick(self, stepping: list[Episode]) -> None:
-        by_policy: dict[str, list[Lane]] = {}
+        by_policy: dict[str, list[Lane]] = defaultdict(list)
         for episode in stepping:
             for lane in episode.acting:
-                by_policy.setdefault(lane.policy, []).append(lane)
+                by_policy[lane.policy].append(lane)
         for policy, lanes in by_policy.items():
             actions, columns = self._actor.act(policy, lanes, self._clock)
             if policy in self._recorders:
@@ -146,8 +147,7 @@ class Loop:
                 lane.action, lane.reward = action, 0.0
                 lane.steps += 1
         if not self._lockstep:
-            for episode, turn in zip(stepping, self._envs.step(stepping), strict=True):
-                self._keep(episode, turn)
+            self._keep(zip(stepping, self._envs.step(stepping), strict=True))
             return
         surplus_before = self._envs.surplus_steps
         for episode, turn in zip(stepping, self._envs.step(stepping), strict=True):
@@ -160,16 +160,27 @@ class Loop:
             if episode and episode.parked and self._steps_left[0]:
                 turn, episode.parked = episode.parked, None
                 self._tally.discarded_env_steps -= 1
-                self._keep(episode, turn)
+                self._keep([(episode, turn)])
 
-    def _keep(self, episode: Episode, turn: Turn) -> None:
-        tally = self._tally
-        tally.env_steps += 1
-        tally.agent_steps += len(episode.acting)
-        self._steps_left[self._account[episode.sub_env]] -= 1
-        self._clock += self._clock_stride
-        episode.length += 1
-        self._receive(episode, turn)
+    def _keep(self, steps: Iterable[tuple[Episode, Turn]]) -> None:
+        tally, steps_left, account = self._tally, self._steps_left, self._account
+        stride, quiet_below = self._clock_stride, 0 if self._observers else self._horizon
+        for episode, turn in steps:
+            acted, (outcomes, over, _) = episode.acting, turn
+            tally.env_steps += 1
+            tally.agent_steps += len(acted)
+            steps_left[account[episode.sub_env]] -= 1
+            self._clock += stride
+            episode.length += 1
+            if not over and len(outcomes) == 1 == len(acted) and episode.length < quiet_below:
+                # A short cut for most steps of most envs: the one agent that acted goes on.
+                lane, (agent, observation, reward, terminated, truncated) = acted[0], outcomes[0]
+                goes_on = agent is lane.agent and observation is not None and not (terminated or truncated)
+                if goes_on and isfinite(reward := float(reward)):
+                    lane.observation, lane.action, lane.reward = observation, None, reward
+                    episode.returns[agent] += reward
+                    continue
+            self._receive(episode, turn)
 
     def _receive(self, episode: Episode, turn: Turn) -> None:
         outcomes, over, info = turn
@@ -196,7 +207,7 @@ class Loop:
         lanes, returns = episode.lanes, episode.returns
         for agent, observation, reward, terminated, truncated in outcomes:
             reward = float(reward)
-            if not math.isfinite(reward):
+            if not isfinite(reward):
                 raise RunFailure(
                     f"The env returned the reward {reward} at step {episode.length} of an episode."
                 )
