@@ -11,8 +11,9 @@ cartpole-appo:
     min_time_s_per_iteration: 0
     min_sample_timesteps_per_iteration: 2500
     lr: [[0, 0.003], [300_000, 0.0]]
-    vf_loss_coeff: 0.1
+    vf_loss_coeff: 0.5
     entropy_coeff: 0.01
     model_config:
       fcnet_hiddens: [64, 64]
+      fcnet_activation: relu
       vf_share_layers: false

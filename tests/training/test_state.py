@@ -193,6 +193,8 @@ def test_after_an_exploit_a_member_learns_as_a_fresh_learner_with_the_new_value_
             policy, old = trainer.policies.policies["default_policy"], trainer.learners["default_policy"]
             state, weights = old.state(), trainer.policies.weights()
             policy.config = trainer.trial.config
+            for name in [name for name, _ in policy.module.named_children() if "target" in name]:
+                delattr(policy.module, name)
             trainer.learners["default_policy"] = type(old)(trainer.trial, policy)
             trainer.learners["default_policy"].load(State(values=state.values, arrays=state.arrays))
             trainer.policies.load(weights)
