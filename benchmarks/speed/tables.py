@@ -62,7 +62,7 @@ def _target_row(target: Target, results: Results) -> list[str]:
 
 
 def _detail_rows(results: Results, names: Sequence[str]) -> Iterator[list[str]]:
-    counts = ("env_steps", "updates", "minibatch", "parameters", "exploits")
+    counts = ("env_steps", "updates", "minibatch", "parameters", "exploits", "exploit_ms")
     for name in names:
         workload = results.workloads[name]
         for label in workload.entries:
@@ -81,6 +81,7 @@ def _detail_rows(results: Results, names: Sequence[str]) -> Iterator[list[str]]:
 def as_markdown(results: Results, names: Sequence[str]) -> str:
     targets = _table("workload|rlrun|compared with|ratio|target|result", target_rows(results, names))
     heads = "workload|contender|runs|median (range)|peak MB|env steps|updates|minibatch|weights|exploits"
+    heads += "|ms in them"
     return f"{targets}\n\n{_table(heads, list(_detail_rows(results, names)))}"
 
 
