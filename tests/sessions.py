@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from rlrun.experiment.load import load_experiments
 
+from rlrun.experiment.load import load_experiments
 from rlrun.training.session import Session
 
 ENVS = str(Path(__file__).with_name("envs.py"))

@@ -7,6 +7,7 @@ such as weights and schedules, where they lie. Python numbers are frozen in: aft
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -53,7 +54,8 @@ class Captured:
                 return self._function(inputs)
         if everything:
             return dict(zip(graph.names, graph.whole(*inputs.values()), strict=True))
-        return dict(zip(graph.essential_names, graph.script(*inputs.values()), strict=True))
+        with graph.mode:
+            return dict(zip(graph.essential_names, graph.script(*inputs.values()), strict=True))
 
 
 class _Graph:
@@ -75,6 +77,9 @@ class _Graph:
             self.essential_names = [name for name in self.names if essential is None or name in essential]
             self.whole = lean_copy(recorded, range(len(self.names)))
             lean = lean_copy(recorded, [self.names.index(name) for name in self.essential_names])
+            # Autograd has nothing to do in a graph. But without it, an LSTM takes another kernel.
+            has_lstm = any("rnn" in str(node.target) for node in lean.graph.nodes)
+            self.mode: Any = nullcontext() if has_lstm else torch.inference_mode()
             self.script = scripted(lean)
             # The first run fixes how it is run. Unoptimised, it needs no warm-up and rounds as eager does.
             with torch.jit.optimized_execution(False):

@@ -26,6 +26,7 @@ from ray.rllib.core.rl_module.apis import TARGET_NETWORK_ACTION_DIST_INPUTS
 from ray.rllib.core.rl_module.rl_module import RLModule
 
 from rlrun.notices import UserError
+from rlrun.policy.fast_tanh import use_fast_tanh
 from rlrun.policy.networks import AnyRankFreeLogStdHead, ImageCatalog, PlainCriticCatalog
 from rlrun.policy.own_modules import Scripted, load_subclass
 
@@ -38,9 +39,6 @@ FORBIDDEN_MARGIN = 60.0
 """How far below the best allowed action a forbidden one is put: never drawn, yet with a finite logarithm."""
 
 Batch = dict[str, Any]
-
-# Every RLModule sets off this warning by itself, however it is built.
-logging.getLogger("ray._common.deprecation").addFilter(lambda line: "RLModuleConfig" not in line.getMessage())
 
 
 def masked(module: Any, batch: Batch, outputs: Batch, key: str, observation: str = "obs") -> Batch:
@@ -196,4 +194,9 @@ def build_module(
         model_config=model_config,
         catalog_class=own.get("catalog_class", None if "module_class" in own else kind.catalog_class),
     )
+    if not own:
+        use_fast_tanh(module)
+        # RLlib's own layers act alike in training and inference, and switching takes as long as acting.
+        module.forward_inference = module._forward_inference
+        module.forward_exploration = module._forward_exploration
     return module if isinstance(module, torch.nn.Module) else Scripted(module)

@@ -33,6 +33,8 @@ _SYSTEM_CONFIG = {
     "worker_maximum_startup_concurrency": 64,
     "worker_register_timeout_seconds": 600,
 }
+# By default glibc gives a large batch's tensors back to the system, and each update faults them in again.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 # The server finds modules, rlrun among them, where this process does.
 _SERVE = """import json, sys
 sys.path[:] = json.loads(sys.argv[1])
@@ -160,6 +162,7 @@ def _fork_server(folder: Path, log: IO[str], modules: Sequence[str]) -> Iterator
         arguments = [json.dumps(list(map(str, sys.path))), str(folder), str(listener.fileno()), *modules]
         server = subprocess.Popen(
             [sys.executable, "-P", "-c", _SERVE, *arguments],
+            env={**_ALLOCATOR, **os.environ},
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -6,6 +6,7 @@ import torch
 import tree
 from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
 
+from rlrun.policy.fast_tanh import FEWEST_VALUES
 from rlrun.training import batches
 from rlrun.training.cycles.replay import replay_batch
 from rlrun.training.replay import ReplayBuffer
@@ -260,6 +261,7 @@ MORE_ENVS = {
 }
 FALLING = [[0, 0.01], [600, 0.001]]
 MOVING = {"lr": FALLING, "entropy_coeff": FALLING}
+WIDE = {"fcnet_hiddens": [FEWEST_VALUES // 32]}
 
 
 @pytest.mark.parametrize(
@@ -267,6 +269,7 @@ MOVING = {"lr": FALLING, "entropy_coeff": FALLING}
     [
         ("PPO", "discrete", MOVING),
         ("PPO", "continuous", {**MOVING, "model_config": LSTM}),
+        ("PPO", "continuous", {**MOVING, "model_config": WIDE}),
         ("PPO", "parallel", MOVING),
         ("PPO", "turn-based", MOVING),
         ("IMPALA", "discrete", {**MOVING, "train_batch_size": 10}),
