@@ -11,9 +11,10 @@ cartpole-impala:
     min_time_s_per_iteration: 0
     min_sample_timesteps_per_iteration: 2500
     lr: [[0, 0.003], [300_000, 0.0]]
+    gamma: 0.98
     vf_loss_coeff: 0.5
     entropy_coeff: 0.01
     model_config:
       fcnet_hiddens: [64, 64]
-      fcnet_activation: relu
+      fcnet_activation: tanh
       vf_share_layers: false

@@ -3,7 +3,7 @@ stateless-cartpole-r2d2:
   run: R2D2
   env: ray.rllib.examples.envs.classes.stateless_cartpole:StatelessCartPole
   stop:
-    timesteps_total: 36_000
+    timesteps_total: 60_000
   config:
     horizon: 500
     num_envs_per_env_runner: 4
@@ -14,14 +14,13 @@ stateless-cartpole-r2d2:
     training_intensity: 64
     min_sample_timesteps_per_iteration: 1200
     n_step: 3
-    gamma: 0.97
+    gamma: 0.99
     td_error_loss_fn: mse
-    target_network_update_freq: 400
-    lr: [[0, 0.002], [36_000, 0.0]]
+    target_network_update_freq: 200
+    lr: [[0, 0.002], [60_000, 0.0]]
     adam_epsilon: 1.0e-8
     epsilon: [[0, 1.0], [8000, 0.03]]
-    observation_filter: MeanStdFilter
-    replay_buffer_config: {type: EpisodeReplayBuffer, capacity: 36_000}
+    replay_buffer_config: {type: EpisodeReplayBuffer, capacity: 60_000}
     model_config:
       fcnet_hiddens: [32]
       fcnet_activation: relu
