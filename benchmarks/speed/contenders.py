@@ -125,7 +125,7 @@ def _training_counts(run_folder: Path, stretch: float) -> Sample:
         "minibatch": config.get("minibatch_size") or config["train_batch_size"],
         "parameters": sum(array.size for name, array in arrays.items() if name.endswith("/exp_avg")),
         "exploits": len(run.exploits),
-        "exploit_ms": 1000 * sum(trial.ledger.seconds_by_phase.get("exploits", 0) for trial in run.trials),
+        "exploit_seconds": sum(trial.ledger.seconds_by_phase.get("exploits", 0) for trial in run.trials),
     }
     if len(run.trials) > 1:
         return counts

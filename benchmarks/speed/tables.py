@@ -42,9 +42,10 @@ def _target_row(target: Target, results: Results) -> list[str]:
         return [target.title, ours, ", ".join(target.against), "", bound, FAILED]
     if not all(samples.values()):
         return [target.title, ours, ", ".join(target.against), "", bound, "not measured"]
-    costs = {label: median(sample[figure] for sample in samples[label]) for label in labels}
-    rival = min(target.against, key=costs.__getitem__)
-    ratio = target.ratio_of(costs[target.of], costs[rival])
+    their_figure = "seconds" if target.ratio == "part" else figure
+    costs = {label: median(sample[their_figure] for sample in samples[label]) for label in target.against}
+    rival = min(costs, key=costs.__getitem__)
+    ratio = target.ratio_of(median(sample[figure] for sample in samples[target.of]), costs[rival])
     unequal = [
         difference
         for label in target.against
@@ -57,12 +58,12 @@ def _target_row(target: Target, results: Results) -> list[str]:
             unequal.append(f"{label} made no exploit")
     verdict = "" if target.bound is None else "met" if target.is_met(ratio) else "missed"
     verdict = f"{UNEQUAL}: {unequal[0]}" if unequal else verdict
-    theirs = f"{rival}: {_figure(samples[rival], figure)}"
+    theirs = f"{rival}: {_figure(samples[rival], their_figure)}"
     return [target.title, ours, theirs, _ratio(target, ratio), bound, verdict]
 
 
 def _detail_rows(results: Results, names: Sequence[str]) -> Iterator[list[str]]:
-    counts = ("env_steps", "updates", "minibatch", "parameters", "exploits", "exploit_ms")
+    counts = ("env_steps", "updates", "minibatch", "parameters", "exploits")
     for name in names:
         workload = results.workloads[name]
         for label in workload.entries:
@@ -81,7 +82,6 @@ def _detail_rows(results: Results, names: Sequence[str]) -> Iterator[list[str]]:
 def as_markdown(results: Results, names: Sequence[str]) -> str:
     targets = _table("workload|rlrun|compared with|ratio|target|result", target_rows(results, names))
     heads = "workload|contender|runs|median (range)|peak MB|env steps|updates|minibatch|weights|exploits"
-    heads += "|ms in them"
     return f"{targets}\n\n{_table(heads, list(_detail_rows(results, names)))}"
 
 
@@ -91,7 +91,7 @@ def _table(heads: str, rows: list[list[str]]) -> str:
 
 
 def _ratio(target: Target, value: float) -> str:
-    return f"{value:.1%}" if target.ratio == "share" else f"{value:.2f}x the {target.ratio}"
+    return f"{value:.1%}" if target.ratio in ("share", "part") else f"{value:.2f}x the {target.ratio}"
 
 
 def _figure(samples: list[Sample], figure: str) -> str:

@@ -12,8 +12,8 @@ class Target:
     workload: str
     against: tuple[str, ...]
     """The fastest of these counts."""
-    ratio: Literal["speed", "time", "share"]
-    """How many times as fast, at least; how many times as long, at most; the share that is extra, at most."""
+    ratio: Literal["speed", "time", "share", "part"]
+    """Times as fast, at least. At most: times as long; the share that is extra; the part of the whole run."""
     bound: float | None
     of: str = RLRUN
     figure: str | None = None
@@ -21,7 +21,7 @@ class Target:
 
     def ratio_of(self, cost: float, other_cost: float) -> float:
         speed = other_cost / cost
-        return {"speed": speed, "time": 1 / speed, "share": 1 - speed}[self.ratio]
+        return {"speed": speed, "time": 1 / speed, "share": 1 - speed, "part": 1 / speed}[self.ratio]
 
     def is_met(self, ratio: float) -> bool:
         assert self.bound is not None
@@ -49,6 +49,7 @@ TARGETS = (
     Target("`evaluate`, 2,000 episodes, whole process", "evaluate", (SB3,), "speed", 2),
     Target("Sweep of 16 short trials", "sweep", (RLLIB,), "speed", 4),
     Target("PBT, 4 DQN members", "pbt", (RLLIB,), "speed", 4),
+    Target("PBT, time in exploits", "pbt-exploits", (RLRUN,), "part", 0.05, figure="exploit_seconds"),
     Target("PBT, time in meetings and exploits", "pbt-exploits", ("rlrun, no scheduler",), "share", 0.05),
     Target("`explain-stop`", "explain-stop", ("import ray.tune",), "time", 1 / 3),
     Target(

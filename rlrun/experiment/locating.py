@@ -1,5 +1,7 @@
 """Looks for the files and modules that an experiment names, without importing any."""
 
+import os
+import re
 import sys
 from collections.abc import Iterable
 from importlib.machinery import PathFinder
@@ -11,10 +13,13 @@ from rlrun.experiment.findings import Findings, suggestion
 from rlrun.import_paths import EXTRAS, install_hint
 from rlrun.notices import Place
 
-NOT_INSTALLED = "not-installed"
+NOT_INSTALLED, MISSING_CODE = "not-installed", "missing-code"
 _GYMNASIUM_EXTRAS = {"Box2D": "box2d", "mujoco": "mujoco", "jax": "jax"}
 # In these every module is a file, so one that has moved can be told without importing the package.
 _PLAIN_PACKAGES = ("ray", "pettingzoo", "mpe2")
+_MAKES_NAMES = re.compile(
+    r"import\s*\*|__getattr__|__dict__|sys\.modules|(globals|locals|vars|setattr|exec)\("
+)
 
 
 class Locator:
@@ -25,6 +30,7 @@ class Locator:
         """Cases files that were read, as every trial of a sweep may name the same."""
         self._findings = findings
         self._problems: dict[str, tuple[bool, str] | None] = {}
+        self._misspelt: dict[str, str | None] = {}
 
     def path(self, name: str) -> Path | None:
         """The file or folder of this name, beside the experiment file or in the working folder."""
@@ -37,7 +43,12 @@ class Locator:
         return None
 
     def check_code(self, import_path: str, place: Place) -> None:
-        self.check_module(import_path.rpartition(":" if ":" in import_path else ".")[0], place)
+        module, _, name = import_path.rpartition(":" if ":" in import_path else ".")
+        self.check_module(module, place)
+        if import_path not in self._misspelt:
+            self._misspelt[import_path] = self._missing_name(module, name.partition(".")[0])
+        if message := self._misspelt[import_path]:
+            self._findings.add("warning", MISSING_CODE, f"{place.key}: {message}", place)
 
     def check_module(self, module: str, place: Place) -> None:
         """A missing package that pip can install is only a warning, as a plan needs none."""
@@ -48,7 +59,20 @@ class Locator:
             if installable:
                 self._findings.add("warning", NOT_INSTALLED, f"{place.key}: {message}", place)
             else:
-                self._findings.error("missing-code", f"{place.key}: {message}", place)
+                self._findings.error(MISSING_CODE, f"{place.key}: {message}", place)
+
+    def _missing_name(self, module: str, name: str) -> str | None:
+        """Only of a user's file that never mentions it, and cannot make names as it runs."""
+        file = module if module.endswith(".py") else f"{module.replace('.', '/')}.py"
+        paths = (Path(folder) / file for folder in self.folders)
+        path = next(filter(os.path.isfile, paths), None)
+        if path is None or not os.access(path, os.R_OK) or not name.isascii():
+            return None
+        source = path.read_text(encoding="utf-8", errors="replace")
+        if name in re.findall(r"\w+", source) or _MAKES_NAMES.search(source) or path.with_suffix("").is_dir():
+            return None
+        defined = re.findall(r"^(?:class|def) (\w+)", source, re.MULTILINE)
+        return f"{module} has nothing named {name}.{suggestion(name, defined)}"
 
     def _problem(self, module: str) -> tuple[bool, str] | None:
         if module.endswith(".py"):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from rlrun.experiment.locating import NOT_INSTALLED
+from rlrun.experiment.locating import MISSING_CODE, NOT_INSTALLED
 from rlrun.experiment.ranges import Range
 from rlrun.experiment.trial import Trial
 from rlrun.notices import Notice, Place, UserError
@@ -66,8 +66,9 @@ class Experiments:
         return tuple(trial for experiment in self.experiments for trial in experiment.trials)
 
     def require_installed(self) -> None:
-        """Raises UserError if a package is missing that training needs, though planning does not."""
-        missing = [replace(notice, level="error") for notice in self.notices if notice.code == NOT_INSTALLED]
+        """Raises UserError if code is missing that training needs, though planning does not."""
+        codes = (NOT_INSTALLED, MISSING_CODE)
+        missing = [replace(notice, level="error") for notice in self.notices if notice.code in codes]
         if missing:
             raise UserError(missing)
 

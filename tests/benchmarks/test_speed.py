@@ -128,3 +128,13 @@ def test_both_thread_settings_are_tried_once_and_the_better_is_repeated(results,
 
     assert tried == [1, 2, 2, 2]
     assert len(results.samples("ppo-pendulum", "SB3")) == 3
+
+
+def test_exploits_are_a_part_of_their_own_run(results):
+    sample = WORK | {"env_steps": 9, "updates": 9, "exploits": 4, "variant": {}}
+    results.add("pbt-exploits", "rlrun", sample | {"seconds": 10.0, "exploit_seconds": 0.2})
+    results.add("pbt-exploits", "rlrun, no scheduler", sample | {"seconds": 9.0, "exploit_seconds": 0})
+    assert [row[3::2] for row in target_rows(results, ["pbt-exploits"])] == [
+        ["2.0%", "met"],
+        ["10.0%", "missed"],
+    ]

@@ -7,6 +7,7 @@ from rlrun.experiment import locating
 from rlrun.experiment.cases import Case, read_cases
 from rlrun.experiment.env_facts import facts_of
 from rlrun.experiment.load import load_experiments
+from rlrun.notices import UserError
 from tests.experiment.reading import HEAD, errors_of, loaded, refusal
 
 SPREAD = "mpe2.simple_spread_v4"
@@ -138,3 +139,21 @@ def test_evaluation_during_training_reads_its_cases_in(load, write):
     assert config["evaluation_duration"] == 2
     assert load_experiments(None, inline=experiments.resolved).trials[0].config == config
     assert "multiple" in errors_of(load, text + "  evaluation_duration: 3\n")[0].message
+
+
+@pytest.mark.parametrize("env", ["maze:Maz", "maze.Maz", "maze.py:Maz", "lab.maze:Maz"])
+def test_a_name_that_the_user_s_file_lacks_is_refused_without_importing_it(write, load, env):
+    for name in ("maze.py", "lab/maze.py"):
+        write("raise SystemExit\nclass Maze: ...\n", name)
+    planned = load(f"{{run: PPO, env: '{env}'}}")
+    with pytest.raises(UserError, match=r"has nothing named Maz\. Did you mean Maze"):
+        planned.require_installed()
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["from other import Maze", "from other import *", "def __getattr__(name): ...", "globals().update(x)"],
+)
+def test_a_name_that_the_user_s_file_may_get_as_it_runs_is_accepted(write, load, source):
+    write(source, "maze.py")
+    assert not load("{run: PPO, env: 'maze:Maze'}").notices
