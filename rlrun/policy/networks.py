@@ -48,13 +48,18 @@ class JointEncoder(TorchModel, Encoder):
         if not isinstance(observation, dict):
             observation = {next(iter(self.cnns), "vector"): observation}
         pieces = [
-            cnn({"obs": observation[key].float() / self.config.images[key][1]})[ENCODER_OUT]
+            cnn({"obs": _scaled(observation[key], self.config.images[key][1])})[ENCODER_OUT]
             for key, cnn in self.cnns.items()
         ]
         pieces += [observation["vector"]] if "vector" in observation else []
         pieces += [inputs["actions"]] if self.config.with_actions else []
         joined = torch.cat(pieces, dim=-1) if len(pieces) > 1 else pieces[0]
         return self.top({"obs": joined}) if self.top else {ENCODER_OUT: joined}
+
+
+def _scaled(images: torch.Tensor, brightest: float) -> torch.Tensor:
+    """In place, as a second copy of a batch takes as long as a convolution."""
+    return images if images.is_floating_point() else images.float().div_(brightest)
 
 
 class RecurrentJointEncoderConfig(RecurrentEncoderConfig):

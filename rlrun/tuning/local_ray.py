@@ -34,7 +34,11 @@ _SYSTEM_CONFIG = {
     "worker_register_timeout_seconds": 600,
 }
 # By default glibc gives a large batch's tensors back to the system, and each update faults them in again.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+_ALLOCATOR = {
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),  # Older versions allow no more; larger tensors come from the pad.
+    "MALLOC_TOP_PAD_": str(2**28),
+    "MALLOC_TRIM_THRESHOLD_": str(2**29),
+}
 # The server finds modules, rlrun among them, where this process does.
 _SERVE = """import json, sys
 sys.path[:] = json.loads(sys.argv[1])
