@@ -59,7 +59,7 @@ class JointEncoder(TorchModel, Encoder):
 
 def _scaled(images: torch.Tensor, brightest: float) -> torch.Tensor:
     """In place, as a second copy of a batch takes as long as a convolution."""
-    return images if images.is_floating_point() else images.float().div_(brightest)
+    return images.to(torch.float32, copy=True).div_(brightest)
 
 
 class RecurrentJointEncoderConfig(RecurrentEncoderConfig):
