@@ -26,7 +26,7 @@ from ray.rllib.core.rl_module.apis import TARGET_NETWORK_ACTION_DIST_INPUTS
 from ray.rllib.core.rl_module.rl_module import RLModule
 
 from rlrun.notices import UserError
-from rlrun.policy.fast_tanh import use_fast_tanh
+from rlrun.policy.fast_layers import use_fast_layers
 from rlrun.policy.networks import AnyRankFreeLogStdHead, ImageCatalog, PlainCriticCatalog
 from rlrun.policy.own_modules import Scripted, load_subclass
 
@@ -195,7 +195,7 @@ def build_module(
         catalog_class=own.get("catalog_class", None if "module_class" in own else kind.catalog_class),
     )
     if not own:
-        use_fast_tanh(module)
+        use_fast_layers(module)
         # RLlib's own layers act alike in training and inference, and switching takes as long as acting.
         module.forward_inference = module._forward_inference
         module.forward_exploration = module._forward_exploration

@@ -87,7 +87,7 @@ class Cluster(Placement):
             return ANYWHERE | gpus
         return {"CPU": share(planned.cpus, [node.get("CPU", 0) for node in nodes], members)} | gpus
 
-    def threads(self, planned: TrialPlan, *, trials_at_once: int) -> int:
+    def threads(self, planned: TrialPlan, *, members: int, trials: int) -> int:
         return planned.cpus
 
     def on_node(self, trial: Trial) -> Trial:

@@ -126,7 +126,9 @@ class Driver:
             step_cap=job.writer.step_cap,
             resume_from=job.writer.starting_point(),
             gpu=job.planned.gpus > 0,
-            threads=self._placement.threads(job.planned, trials_at_once=len(self._jobs)),
+            threads=self._placement.threads(
+                job.planned, members=len(job.group.trials), trials=len(self._run.trials)
+            ),
             required_keys=job.group.pacer.required_keys,
             is_member=len(job.group.trials) > 1,
         )

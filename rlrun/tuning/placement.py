@@ -18,6 +18,7 @@ class Placement:
 
     def __init__(self, plan: Plan) -> None:
         self._machine = plan.machine
+        self._most_at_once = sum(plan.concurrent_trials.values())
 
     def has_room(self, group: Sequence[TrialPlan], running: Sequence[TrialPlan], *, unplaced: int) -> bool:
         """A group is one trial, or a population, which starts as a whole and shares what there is."""
@@ -32,8 +33,11 @@ class Placement:
             return ANYWHERE
         return {"GPU": share(planned.gpus, [self._machine.gpus], members)}
 
-    def threads(self, planned: TrialPlan, *, trials_at_once: int) -> int:
-        return max(1, self._machine.cpus // trials_at_once)
+    def threads(self, planned: TrialPlan, *, members: int, trials: int) -> int:
+        """Never by what happens to be running: rounding, and so what a seed learns, depends on it."""
+        cpus = self._machine.cpus
+        at_once = max(members, min(trials, self._most_at_once, cpus // _busy_cpus(planned)))
+        return max(1, cpus // at_once)
 
     def on_node(self, trial: Trial) -> Trial:
         return trial

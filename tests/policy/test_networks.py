@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
 
-from rlrun.policy.fast_tanh import FEWEST_VALUES, FastTanh
+from rlrun.policy.fast_layers import FEWEST_VALUES, FastLinear, FastTanh
 from rlrun.policy.policy import Policy
 from tests.sessions import trial_of
 
@@ -18,7 +18,7 @@ class DropoutCatalog(PPOCatalog):
         return torch.nn.Sequential(torch.nn.Dropout(0.5), super().build_pi_head(framework))
 
 
-def test_the_fast_tanh_has_torch_s_values_and_gradients():
+def test_the_fast_layers_has_torch_s_values_and_gradients():
     values = torch.cat([sign * torch.logspace(-20, 3, FEWEST_VALUES) for sign in (1, -1)]).requires_grad_()
     ours, theirs = FastTanh()(values), values.tanh()
     assert type(ours.grad_fn) is not type(theirs.grad_fn)
@@ -27,6 +27,22 @@ def test_the_fast_tanh_has_torch_s_values_and_gradients():
         torch.autograd.grad(result, values, torch.full_like(result, 2.0)) for result in (ours, theirs)
     ]
     torch.testing.assert_close(*gradients, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="it is used only in place of MKL")
+def test_the_fast_linear_layer_has_torch_s_values_and_gradients():
+    layer, values, slopes = (
+        FastLinear(300, 200),
+        torch.randn(150, 300).requires_grad_(),
+        torch.randn(150, 200),
+    )
+    ours, theirs = layer(values), torch.nn.Linear.forward(layer, values)
+    assert type(ours.grad_fn) is not type(theirs.grad_fn)
+    results = [
+        (each, *torch.autograd.grad(each, [values, *layer.parameters()], slopes)) for each in (ours, theirs)
+    ]
+    for one, other in zip(*results, strict=True):
+        assert (one - other).norm() <= 1e-6 * other.norm()
 
 
 @pytest.mark.parametrize("run", ["PPO", "APPO", "IMPALA", "SAC", "TQC"])

@@ -6,7 +6,7 @@ import torch
 import tree
 from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
 
-from rlrun.policy.fast_tanh import FEWEST_VALUES
+from rlrun.policy.fast_layers import FEWEST_PRODUCTS
 from rlrun.training import batches
 from rlrun.training.cycles.replay import replay_batch
 from rlrun.training.replay import ReplayBuffer
@@ -192,6 +192,7 @@ UPDATES = [
     ("DQN", "discrete", MLP, DQN),
     ("DQN", "parallel", MLP, {**DQN, "double_q": False, "dueling": False, "td_error_loss_fn": "mse"}),
     ("DQN", "discrete", MLP, {**DQN, "dueling": False, "num_atoms": 5, "v_min": -1.0, "v_max": 4.0}),
+    ("PPO", "continuous", {**MLP, "fcnet_hiddens": [1024, FEWEST_PRODUCTS // 1024 // 16]}, {}),
     ("R2D2", "discrete", LSTM, DQN),
     ("SAC", "continuous", FUSION, SAC),
     ("SAC", "discrete", FUSION, SAC),
@@ -261,7 +262,8 @@ MORE_ENVS = {
 }
 FALLING = [[0, 0.01], [600, 0.001]]
 MOVING = {"lr": FALLING, "entropy_coeff": FALLING}
-WIDE = {"fcnet_hiddens": [FEWEST_VALUES // 32]}
+WIDE = {"fcnet_hiddens": [512, FEWEST_PRODUCTS // 512 // 32]}
+"""Large enough for the fast layers, in minibatches of 32."""
 
 
 @pytest.mark.parametrize(
