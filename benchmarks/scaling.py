@@ -98,8 +98,8 @@ def rows(folder: Path) -> Iterator[Row]:
         [command("evaluate", one, "--episodes", n) for n in (10, 1000, 10_000)],
     )
     yield (
-        "`evaluate --explore`, 10 and 100 of them",
-        [command("evaluate", one, "--explore", "--episodes", n) for n in (10, 100)],
+        "`evaluate --explore`, the same",
+        [command("evaluate", one, "--explore", "--episodes", n) for n in (10, 1000, 10_000)],
     )
     policy, seen = rlrun.load_policy(one), np.zeros(8, np.float32)
     yield (

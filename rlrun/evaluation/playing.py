@@ -165,8 +165,8 @@ def _division(subjects: Sequence[Subject], request: Request) -> tuple[int, Room]
         processes = 1
     else:
         processes = max(1, min(available_cpus(), cap, episodes // EPISODES_FOR_A_PROCESS))
-    # Exploring moves are drawn one by one, and each video has an encoder of its own.
-    most = 1 if request.one_by_one or request.explore or request.video else MOST_SUB_ENVS
+    # Each video has an encoder of its own.
+    most = 1 if request.one_by_one or request.video else MOST_SUB_ENVS
     sub_envs = min(request.num_envs or most, cap // processes, ceil_div(episodes, processes))
     memory = min(available_memory(), psutil.virtual_memory().available) * SHARE_OF_MEMORY
     return processes, Room(sub_envs=sub_envs, memory_bytes=int(memory / processes))

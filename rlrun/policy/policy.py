@@ -21,13 +21,15 @@ from rlrun.notices import UserError
 from rlrun.policy.actions import ActionCodec
 from rlrun.policy.capture import Captured, Tensors
 from rlrun.policy.filter import MeanStdFilter
+from rlrun.policy.given_draws import GivenDraws, uniform_draws
 from rlrun.policy.groups import Group
-from rlrun.policy.modules import build_module
+from rlrun.policy.modules import MODULE_KINDS, build_module
 from rlrun.policy.observations import ObservationEncoder, RawObservations
 from rlrun.rollout.fragment import prefixed
 from rlrun.rollout.lanes import Columns, Lane
 
 CALLS_BEFORE_CAPTURE = 300
+DRAWS_FOR_EPSILON = 2
 
 # Rows from workers are views of Ray's object store. Tensors of them are only read.
 warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
@@ -83,6 +85,8 @@ class Policy:
         self._without_gradients = torch.no_grad() if self.recurrent else nullcontext()
         self.random = random.Random()
         self.draws_when_greedy = getattr(self.module, "draws_when_greedy", False)
+        self.takes_streams = trial.run in MODULE_KINDS and not self.has_own_code
+        """Whether nothing is drawn but its actions, so that each row can have a random stream of its own."""
         after = CALLS_BEFORE_CAPTURE if config["graph_capture"] and not self.has_own_code else math.inf
         self.choosers = {
             explore: Captured(partial(self.choose, explore=explore), after=after) for explore in (False, True)
@@ -134,10 +138,16 @@ class Policy:
         return columns
 
     def act(
-        self, lanes: Sequence[Lane], *, explore: bool, observe: bool, clock: int
+        self,
+        lanes: Sequence[Lane],
+        *,
+        explore: bool,
+        observe: bool,
+        clock: int,
+        streams: Sequence[object] = (),
     ) -> tuple[Sequence[Any], Columns]:
         columns = self.inputs(lanes, observe=observe)
-        columns.update(self.pick(columns, explore=explore, clock=clock))
+        columns.update(self.pick(columns, explore=explore, clock=clock, streams=streams))
         if self.recurrent:
             states = [columns.pop(f"next_{name}") for name in self.state.names]
             previous: Any = (
@@ -147,8 +157,10 @@ class Policy:
                 lane.memory = memory
         return self.actions.for_env(columns), columns
 
-    def pick(self, inputs: Columns, *, explore: bool, clock: int) -> Columns:
-        """Actions, what a learner needs to know of them, and `next_state_in`."""
+    def pick(self, inputs: Columns, *, explore: bool, clock: int, streams: Sequence[object] = ()) -> Columns:
+        """Actions, what a learner needs to know of them, and `next_state_in`. `streams` names one a row."""
+        if streams:
+            inputs = {**inputs, "draws": uniform_draws(streams, self.actions.size + DRAWS_FOR_EPSILON)}
         at_random = self._random_actions(inputs, clock) if explore and self._epsilon else {}
         if at_random and len(at_random) == len(next(iter(inputs.values()))) and not self.recurrent:
             return {"actions": np.array(list(at_random.values()))}
@@ -162,12 +174,19 @@ class Policy:
     def _random_actions(self, inputs: Columns, clock: int) -> dict[int, int]:
         """By row, for the rows that epsilon picks."""
         epsilon, draw, encoder = self._epsilon(clock), self.random.random, self.observations
+
+        def allowed(row: int) -> Sequence[int]:
+            if not encoder.mask_size:
+                return range(self.actions.size)
+            assert encoder.vector_name is not None
+            return np.flatnonzero(inputs[encoder.vector_name][row, -encoder.mask_size :]).tolist()
+
+        if "draws" in inputs:
+            given = enumerate(inputs["draws"][:, -DRAWS_FOR_EPSILON:].tolist())
+            picks = [(row, allowed(row), share) for row, (luck, share) in given if luck < epsilon]
+            return {row: actions[int(share * len(actions))] for row, actions, share in picks}
         rows = [row for row in range(len(next(iter(inputs.values())))) if draw() < epsilon]
-        if not encoder.mask_size:
-            return {row: self.random.randrange(self.actions.size) for row in rows}
-        assert encoder.vector_name is not None
-        masks = inputs[encoder.vector_name][:, -encoder.mask_size :]
-        return {row: self.random.choice(np.flatnonzero(masks[row]).tolist()) for row in rows}
+        return {row: self.random.choice(allowed(row)) for row in rows}
 
     @torch.no_grad()
     def choose(self, inputs: Tensors, *, explore: bool) -> Tensors:
@@ -184,22 +203,23 @@ class Policy:
         }
         if self.recurrent:
             kept = tree.map_structure(lambda tensor: tensor[:, 0], kept)
+        with GivenDraws(inputs["draws"]) if "draws" in inputs else nullcontext():
+            actions = self._take_actions(kept, explore=explore)
+        return {**self.actions.group.flatten(actions), **kept, **chosen}
+
+    def _take_actions(self, outputs: Tensors, *, explore: bool) -> Any:
+        """Removes from the module's outputs what no learner needs."""
         if self._picks_by_q_value:
-            values, temperature = kept.pop("qf_preds"), explore and self.config["exploration_temperature"]
-            actions = (
+            values, temperature = outputs.pop("qf_preds"), explore and self.config["exploration_temperature"]
+            return (
                 TorchCategorical(logits=values / temperature).sample() if temperature else values.argmax(-1)
             )
-        elif "actions" in kept:
-            actions = kept.pop("actions")
-        elif explore:
-            actions = (
-                module.get_exploration_action_dist_cls().from_logits(kept["action_dist_inputs"]).sample()
-            )
-        else:
-            actions = _likeliest(
-                module.get_inference_action_dist_cls().from_logits(kept["action_dist_inputs"])
-            )
-        return {**self.actions.group.flatten(actions), **kept, **chosen}
+        if "actions" in outputs:
+            return outputs.pop("actions")
+        logits = outputs["action_dist_inputs"]
+        if explore:
+            return self.module.get_exploration_action_dist_cls().from_logits(logits).sample()
+        return _likeliest(self.module.get_inference_action_dist_cls().from_logits(logits))
 
     @torch.no_grad()
     def with_logp(self, columns: Columns) -> Columns:

@@ -103,9 +103,12 @@ class EvaluationActor(TrainingActor):
         chosen = self._policies[policy]
         if not (self._explore or chosen.draws_when_greedy):
             return chosen.act(lanes, explore=False, observe=False, clock=self.clock)
+        streams = [(lane.episode.start.id, str(lane.agent), lane.episode.length) for lane in lanes]
+        if chosen.takes_streams:
+            return chosen.act(lanes, explore=True, observe=False, clock=self.clock, streams=streams)
         moves = []
-        for lane in lanes:
-            seed = derive_seed(lane.episode.start.id, str(lane.agent), lane.episode.length)
+        for lane, stream in zip(lanes, streams, strict=True):
+            seed = derive_seed(*stream)
             torch.default_generator.manual_seed(seed)
             if chosen.device.type == "cuda":
                 torch.cuda.manual_seed(seed)
