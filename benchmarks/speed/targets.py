@@ -50,7 +50,7 @@ TARGETS = (
     Target("Sweep of 16 short trials", "sweep", (RLLIB,), "speed", 4),
     Target("PBT, 4 DQN members", "pbt", (RLLIB,), "speed", 4),
     Target("PBT, time in exploits", "pbt-exploits", (RLRUN,), "part", 0.05, figure="exploit_seconds"),
-    Target("PBT, time in meetings and exploits", "pbt-exploits", ("rlrun, no scheduler",), "share", 0.05),
+    Target("PBT, all its time beyond no scheduler", "pbt-exploits", ("rlrun, no scheduler",), "share", 0.05),
     Target("`explain-stop`", "explain-stop", ("import ray.tune",), "time", 1 / 3),
     Target(
         "`explain-stop`, 1,000 trials against 1", "explain-stop", (RLRUN,), "time", 3, "rlrun, 1,000 trials"
