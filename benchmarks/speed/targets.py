@@ -20,8 +20,10 @@ class Target:
     """By default the workload's own."""
 
     def ratio_of(self, cost: float, other_cost: float) -> float:
+        if self.ratio in ("time", "part"):
+            return cost / other_cost
         speed = other_cost / cost
-        return {"speed": speed, "time": 1 / speed, "share": 1 - speed, "part": 1 / speed}[self.ratio]
+        return speed if self.ratio == "speed" else 1 - speed
 
     def is_met(self, ratio: float) -> bool:
         assert self.bound is not None

@@ -138,3 +138,16 @@ def test_exploits_are_a_part_of_their_own_run(results):
         ["2.0%", "met"],
         ["10.0%", "missed"],
     ]
+
+
+def test_a_population_without_an_exploit_voids_the_row(results):
+    sample = {
+        "env_steps": 9,
+        "updates": 9,
+        "seconds": 10.0,
+        "exploits": 0,
+        "exploit_seconds": 0,
+        "variant": {},
+    }
+    results.add("pbt-exploits", "rlrun", WORK | sample)
+    assert target_rows(results, ["pbt-exploits"])[0][-1] == "unequal work: rlrun made no exploit"
