@@ -1,9 +1,12 @@
 """Finds the object that an import path names, looking beside the experiment file first."""
 
+import gc
 import importlib
 import importlib.util
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -30,6 +33,32 @@ def install_hint(package: str) -> str:
     return "Install it, or put it beside the experiment file."
 
 
+def split_import_path(path: str) -> tuple[str, str]:
+    """The module or file, and the name in it."""
+    module, _, name = path.rpartition(":" if ":" in path else ".")
+    return module, name
+
+
+def source_file(module: str, folders: Iterable[str]) -> Path | None:
+    """Where `package.module` or `file.py` is written, found without importing anything."""
+    stem = module.replace(".", "/")
+    names = [module] if module.endswith(".py") else [f"{stem}.py", f"{stem}/__init__.py"]
+    files = (Path(folder) / name for folder in folders for name in names if module)
+    return next(filter(os.path.isfile, files), None)
+
+
+@contextmanager
+def fast_imports() -> Iterator[None]:
+    """Imports make little garbage, and looking for it takes a fifth of their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def load_module(name: str, search_path: Sequence[str]) -> ModuleType:
     """Imports `package.module` or `file.py`. An error inside the module is the user's, and is let rise."""
     sys.path[:0] = [folder for folder in search_path if folder not in sys.path]
@@ -45,7 +74,7 @@ def load_module(name: str, search_path: Sequence[str]) -> ModuleType:
 
 def load_object(path: str, search_path: Sequence[str]) -> Any:
     """Loads `package.module:name`, `package.module.Name` or `file.py:name`."""
-    module_name, _, name = path.rpartition(":" if ":" in path else ".")
+    module_name, name = split_import_path(path)
     if not module_name:
         raise UserError(f"{path} is no import path. Write it as package.module:name or file.py:name.")
     module = load_module(module_name, search_path)

@@ -12,6 +12,7 @@ from rlrun.evaluation.request import DEFAULT_EPISODES, Request
 from rlrun.evaluation.results import Evaluation, Progress
 from rlrun.evaluation.subjects import Subject, find_subjects, is_foreign
 from rlrun.experiment.cases import cases_from, read_cases
+from rlrun.import_paths import fast_imports
 from rlrun.notices import Notice, UserError
 
 Cases = str | Path | Sequence[Mapping[str, Any]]
@@ -193,15 +194,10 @@ def _play(
 
 
 def _import_networks() -> None:
-    """Before any fork. Imports make little garbage, and looking for it takes a fifth of their time."""
+    """Before any fork."""
     if "rlrun.evaluation.fit" in sys.modules:
         return
-    collects = gc.isenabled()
-    gc.disable()
-    try:
+    with fast_imports():
         import rlrun.evaluation.fit  # noqa: F401
 
         gc.freeze()
-    finally:
-        if collects:
-            gc.enable()

@@ -3,19 +3,19 @@
 import ast
 import sys
 from functools import cache
-from pathlib import Path
+
+from rlrun.import_paths import source_file, split_import_path
 
 
 @cache
 def names_vector_env(env: str, search_path: tuple[str, ...]) -> bool:
     """Whether the class derives from a `VectorEnv`, or the factory mentions one. False where unsure."""
-    module, _, name = env.rpartition(":" if ":" in env else ".")
-    stem = module.replace(".", "/")
-    names = [module] if module.endswith(".py") else [f"{stem}.py", f"{stem}/__init__.py"]
-    files = (Path(folder) / file for folder in (*search_path, *sys.path) for file in names if module)
+    module, name = split_import_path(env)
+    if (file := source_file(module, (*search_path, *sys.path))) is None:
+        return False
     try:
-        tree = ast.parse(next(file for file in files if file.is_file()).read_bytes())
-    except (StopIteration, OSError, SyntaxError, ValueError):
+        tree = ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):
         return False
     definitions = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)}
     pending = [name]

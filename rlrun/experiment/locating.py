@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.experiment.findings import Findings, suggestion
-from rlrun.import_paths import EXTRAS, install_hint
+from rlrun.import_paths import EXTRAS, install_hint, source_file, split_import_path
 from rlrun.notices import Place
 
 NOT_INSTALLED, MISSING_CODE = "not-installed", "missing-code"
@@ -43,7 +43,7 @@ class Locator:
         return None
 
     def check_code(self, import_path: str, place: Place) -> None:
-        module, _, name = import_path.rpartition(":" if ":" in import_path else ".")
+        module, name = split_import_path(import_path)
         self.check_module(module, place)
         if import_path not in self._misspelt:
             self._misspelt[import_path] = self._missing_name(module, name.partition(".")[0])
@@ -63,13 +63,13 @@ class Locator:
 
     def _missing_name(self, module: str, name: str) -> str | None:
         """Only of a user's file that never mentions it, and cannot make names as it runs."""
-        file = module if module.endswith(".py") else f"{module.replace('.', '/')}.py"
-        paths = (Path(folder) / file for folder in self.folders)
-        path = next(filter(os.path.isfile, paths), None)
+        path = source_file(module, self.folders)
         if path is None or not os.access(path, os.R_OK) or not name.isascii():
             return None
+        if path.name == "__init__.py" or path.with_suffix("").is_dir():
+            return None  # A package's names include its modules.
         source = path.read_text(encoding="utf-8", errors="replace")
-        if name in re.findall(r"\w+", source) or _MAKES_NAMES.search(source) or path.with_suffix("").is_dir():
+        if name in re.findall(r"\w+", source) or _MAKES_NAMES.search(source):
             return None
         defined = re.findall(r"^(?:class|def) (\w+)", source, re.MULTILINE)
         return f"{module} has nothing named {name}.{suggestion(name, defined)}"

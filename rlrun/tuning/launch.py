@@ -10,12 +10,13 @@ from rlrun.budget.cadence import CYCLES
 from rlrun.budget.plan import Plan
 from rlrun.budget.resources import Machine
 from rlrun.experiment.records import Experiments
+from rlrun.import_paths import fast_imports
 from rlrun.notices import RunFailure
 from rlrun.runs import layout
 from rlrun.runs.reading import Run, is_run, read_run
 from rlrun.runs.run_writer import write_run
 from rlrun.runs.winner_file import write_winners
-from rlrun.tuning.local_ray import TRAINING_MODULES, environment, fast_imports, local_ray
+from rlrun.tuning.local_ray import TRAINING_MODULES, environment, local_ray
 from rlrun.tuning.loggers import Loggers
 from rlrun.tuning.placement import Placement
 from rlrun.tuning.signals import StopRequest

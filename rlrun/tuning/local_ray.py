@@ -1,6 +1,5 @@
 """A Ray instance for this process alone: loopback only, with a token, and gone when it is done."""
 
-import gc
 import json
 import logging
 import os
@@ -17,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from rlrun.import_paths import fast_imports
 from rlrun.tuning.signals import block_stop_signals
 
 TRAINING_MODULES = ("rlrun.tuning.trainable", "rlrun.training.session", "torch._dynamo")
@@ -107,18 +107,6 @@ def quiet_ray(log: IO[str]) -> Iterator[None]:
         ray_internals.worker_output_to(log),
     ):
         yield
-
-
-@contextmanager
-def fast_imports() -> Iterator[None]:
-    """Imports make little garbage, and looking for it takes a fifth of their time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @contextmanager

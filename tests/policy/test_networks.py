@@ -18,7 +18,7 @@ class DropoutCatalog(PPOCatalog):
         return torch.nn.Sequential(torch.nn.Dropout(0.5), super().build_pi_head(framework))
 
 
-def test_the_fast_layers_has_torch_s_values_and_gradients():
+def test_the_fast_tanh_has_torch_s_values_and_gradients():
     values = torch.cat([sign * torch.logspace(-20, 3, FEWEST_VALUES) for sign in (1, -1)]).requires_grad_()
     ours, theirs = FastTanh()(values), values.tanh()
     assert type(ours.grad_fn) is not type(theirs.grad_fn)
